@@ -1,0 +1,1 @@
+"""Count-based models, as small files over one n-gram store."""

@@ -1,0 +1,92 @@
+"""Write a back-off model as a strict ARPA file."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+import numpy as np
+from xopen import xopen
+
+from lmduel import progress
+from lmduel.arrays import Array, Ids
+from lmduel.baselines.backoff import BackoffModel
+from lmduel.compiled import in_threads, inlined, kernel, spans
+from lmduel.corpora.tokenizer import Tokenizer
+from lmduel.corpora.wordtable import WordTable
+from lmduel.files import PathLike, replacing
+
+TOKENIZER_COMMENT = "# lmduel tokenizer "
+_MILLIONTHS_PER_NAT = 1e6 / math.log(10)
+
+
+def write_arpa(model: BackoffModel, path: PathLike) -> None:
+    with replacing(path) as scratch, xopen(scratch, "wb") as file:
+        for block in _blocks(model):
+            file.write(block)
+
+
+def _blocks(model: BackoffModel) -> Iterator[bytes | memoryview]:
+    trie, tokenizer = model.trie, model.vocabulary.tokenizer
+    table = WordTable([*model.vocabulary.words, "<s>"])
+    sizes = np.diff(trie.bounds)[1:]
+    is_stream = model.vocabulary.eos < 0
+    sizes[0] += is_stream  # readers insist on </s>
+    if replace(tokenizer, sentences="lines" if is_stream else tokenizer.sentences) != Tokenizer():
+        yield f"{TOKENIZER_COMMENT}{json.dumps(asdict(tokenizer))}\n".encode()
+    yield b"\\data\\\n"
+    yield "".join(f"ngram {length}={size}\n" for length, size in enumerate(sizes, 1)).encode()
+    for length in range(1, trie.order + 1):
+
+        def lines(span: tuple[int, int], length: int = length) -> tuple[int, Array]:
+            rows, nodes = trie.rows(length, *span), slice(*span)
+            prob, backoff = model.log_prob[nodes], model.log_backoff[nodes]
+            return span[1], _format(rows, prob, backoff, table.starts, table.spelling)
+
+        yield f"\n\\{length}-grams:\n".encode()
+        if length == 1 and is_stream:
+            yield b"-99\t</s>\n"
+        for done, text in in_threads(lines, spans(*trie.span(length), 1 << 15)):
+            progress.report("writing", done / len(trie))
+            yield text.data
+    yield b"\n\\end\\\n"
+
+
+@inlined
+def _put_log10(text: Array, at: int, nats: float) -> int:
+    """Six decimals, between -99 (which stands for zero probability) and 99."""
+    value = np.uint32(min(abs(nats) * _MILLIONTHS_PER_NAT + 0.5, 99e6))
+    text[np.uint64(at)] = 45
+    at += (nats < 0) & (value > 0)
+    text[np.uint64(at)] = 48 + value // np.uint32(10_000_000)
+    at += value >= 10_000_000
+    for place in range(7, 1, -1):
+        text[np.uint64(at + place)] = 48 + value % np.uint32(10)
+        value = np.uint32(value // np.uint32(10))
+    text[np.uint64(at)], text[np.uint64(at + 1)] = 48 + value % np.uint32(10), 46
+    return at + 8
+
+
+@kernel
+def _format(rows: Ids, log_prob: Array, log_backoff: Array, starts: Array, spelling: Array) -> Array:
+    """`log_backoff` is empty at the top order."""
+    count, length = rows.shape
+    size = 24 * count
+    for row in range(count):
+        for column in range(length):
+            size += starts[rows[row, column] + 1] - starts[rows[row, column]]
+    text, at = np.empty(size, np.uint8), 0
+    for row in range(count):
+        at = _put_log10(text, at, min(log_prob[row], 0))
+        text[np.uint64(at)] = 9
+        at += 1
+        for column in range(length):
+            word = np.uint32(rows[row, column])
+            for source in range(starts[word], starts[word + np.uint32(1)]):
+                text[np.uint64(at)] = spelling[np.uint64(source)]
+                at += 1
+        if len(log_backoff):
+            text[np.uint64(at - 1)] = 9
+            at = _put_log10(text, at, log_backoff[row]) + 1
+        text[np.uint64(at - 1)] = 10
+    return text[:at]

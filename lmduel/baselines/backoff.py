@@ -1,0 +1,80 @@
+"""A back-off model, as ARPA files hold one:
+
+p(w | h) = prob(h w) if that n-gram is listed, and backoff(h) p(w | h without its first word) if not.
+"""
+
+import numpy as np
+
+from lmduel.arrays import Array, Floats, Ids
+from lmduel.baselines.ngram import NgramModel
+from lmduel.baselines.trie import Match, Trie
+from lmduel.compiled import kernel
+from lmduel.errors import InputError
+from lmduel.model import State, Training
+
+
+class BackoffModel(NgramModel):
+    log_prob: Array  # float32, for each node
+    log_backoff: Array  # float32, for each node below the top order
+
+    def fit(self, data: Training) -> None:
+        raise InputError("a bare back-off model is read or derived, not trained")
+
+    def adopt(self, trie: Trie, prob: Array, backoff: Array) -> None:
+        """Take over plain probabilities and weights. float32 arrays are overwritten."""
+        self.trie = trie
+        with np.errstate(divide="ignore"):
+            self.log_prob, self.log_backoff = (
+                np.log(values, out=values).astype(np.float32, copy=False)
+                for values in (prob, backoff)
+            )
+
+    def score(self, match: Match) -> Floats:
+        scores = np.empty(match.ngrams.shape[1])
+        contexts, ngrams = map(np.ascontiguousarray, match)
+        _back_off(self.log_prob, self.log_backoff, contexts, ngrams, scores)
+        return scores
+
+    def state(self) -> State:
+        return self.trie.state() | {"log_prob": self.log_prob, "log_backoff": self.log_backoff}
+
+    def restore(self, state: State) -> None:
+        self.trie = Trie.from_state(state)
+        self.log_prob, self.log_backoff = state["log_prob"], state["log_backoff"]
+
+    def parameters(self) -> int:
+        return len(self.trie) - 2 + int(np.count_nonzero(self.log_backoff[1:]))
+
+
+def normalising_backoffs(trie: Trie, suffix: Ids, prob: Floats, keep: Array) -> Floats:
+    """The weights that give each context's spare mass to the words not kept after it.
+
+    Where there is no such word or no spare mass, `prob` is rescaled in place instead.
+    """
+    backoff = np.ones(trie.bounds[-2])
+    prob[trie.bos] = 0
+    prob[trie.level(1)] /= prob[trie.level(1)].sum()
+    for length in range(2, trie.order + 1):
+        level, contexts = trie.level(length), trie.level(length - 1)
+        listed = trie.sum_by_context(length, prob[level] * keep[level])
+        unlisted_below = 1 - trie.sum_by_context(length, prob[suffix[level]] * keep[level])
+        spare = np.where(unlisted_below > 1e-11, np.maximum(1 - listed, 1e-9), 0)
+        np.divide(spare, unlisted_below, out=backoff[contexts], where=spare > 0)
+        scale = np.divide(1 - spare, listed, out=np.ones_like(listed), where=listed > 0)
+        prob[level] *= scale[trie.parents(length) - contexts.start]
+    return backoff
+
+
+@kernel
+def _back_off(
+    log_prob: Array, log_backoff: Array, contexts: Ids, ngrams: Ids, scores: Floats
+) -> None:
+    """Without branches, so that the cache misses of many queries overlap."""
+    for query in range(len(scores)):
+        longest, total = ngrams[0, query], 0.0
+        for length in range(1, len(ngrams)):
+            ngram = ngrams[length, query]
+            longest = max(longest, ngram)
+            # Node 0, whose weight is 1, stands in where there is nothing to pay.
+            total += log_backoff[np.uint32(max(contexts[length, query], 0) & (ngram >> 31))]
+        scores[query] = total + log_prob[np.uint32(longest)]

@@ -1,0 +1,28 @@
+"""The paper's third mixture: weights for each frequency bin of the two-word context."""
+
+from lmduel.arrays import Array, Floats, Ids
+from lmduel.baselines.frequencies import Frequencies
+from lmduel.mixture import Mixture, tune_weights_by_bin
+from lmduel.model import State, Training
+
+
+class BinnedMixture(Mixture):
+    def fit(self, data: Training) -> None:
+        super().fit(data)
+        self.seen = Frequencies.of(data.train, self.vocabulary, 3)
+        probs, bins = self.part_probs(data.valid), self._bins(data.valid)
+        self.weights = tune_weights_by_bin(probs, bins, self.seen.bin_count)
+        self.details["weights_by_bin"] = self.weights.tolist()
+
+    def _bins(self, ids: Ids) -> Array:
+        return self.seen.bins(self.seen.match(ids, self.vocabulary))
+
+    def weights_along(self, ids: Ids) -> Floats:
+        return self.weights[self._bins(ids)]
+
+    def state(self) -> State:
+        return super().state() | self.seen.state()
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.seen = Frequencies.from_state(state)

@@ -1,0 +1,51 @@
+"""The interpolated n-gram of Bengio et al. (2003), after Jelinek and Mercer:
+
+p(w | u v) = a0(q) / |V| + a1(q) f(w) + a2(q) f(w | v) + a3(q) f(w | u v)
+
+f is a relative frequency, and q the bin of the context's count. After a context that training
+never saw, f is that of the next shorter one.
+"""
+
+import numpy as np
+
+from lmduel.arrays import Floats
+from lmduel.baselines.frequencies import Frequencies
+from lmduel.baselines.ngram import NgramModel, OrderSettings
+from lmduel.baselines.trie import ABSENT, Match
+from lmduel.mixture import NO_VALIDATION, tune_weights_by_bin
+from lmduel.model import State, Training
+
+
+class JelinekMercer(NgramModel):
+    settings: OrderSettings
+    needs_valid = True
+
+    def fit(self, data: Training) -> None:
+        self.seen = Frequencies.of(data.train, self.vocabulary, self.settings.n)
+        self.trie = self.seen.trie
+        match = self.seen.match(data.valid, self.vocabulary)
+        bins = self.seen.bins(match)
+        self.weights = tune_weights_by_bin(self._terms(match), bins, self.seen.bin_count)
+        if not len(data.valid):
+            self.notes.append(NO_VALIDATION)
+
+    def _terms(self, match: Match) -> Floats:
+        """(queries, order + 1): the uniform distribution, then f at each order."""
+        terms = [np.full(match.ngrams.shape[1], 1 / len(self.vocabulary))]
+        for ngrams, total in zip(match.ngrams, self.seen.context_counts(match), strict=True):
+            count = np.where(ngrams == ABSENT, 0, self.seen.count[ngrams])
+            terms.append(np.where(total > 0, count / np.maximum(total, 1), terms[-1]))
+        return np.stack(terms, axis=1)
+
+    def score(self, match: Match) -> Floats:
+        return np.log((self._terms(match) * self.weights[self.seen.bins(match)]).sum(axis=1))
+
+    def state(self) -> State:
+        return self.seen.state() | {"weights": self.weights}
+
+    def restore(self, state: State) -> None:
+        self.seen, self.weights = Frequencies.from_state(state), state["weights"]
+        self.trie = self.seen.trie
+
+    def parameters(self) -> int:
+        return len(self.trie) - 2 + self.weights.size

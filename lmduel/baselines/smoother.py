@@ -1,0 +1,112 @@
+"""What the smoothers share: count, estimate, cut off, prune."""
+
+from abc import abstractmethod
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, field_validator
+
+from lmduel import progress
+from lmduel.arrays import Array, Ids
+from lmduel.baselines.backoff import BackoffModel
+from lmduel.baselines.counts import Counts, count_ngrams
+from lmduel.baselines.ngram import OrderSettings
+from lmduel.baselines.prune import prune
+from lmduel.compiled import kernel, over_spans
+from lmduel.model import Training
+
+
+class SmootherSettings(OrderSettings):
+    # For each order, n-grams seen this often or less are dropped. The last holds from there on.
+    cutoffs: tuple[NonNegativeInt, ...] = (0,)
+    prune: float = Field(0, ge=0)
+
+    @field_validator("cutoffs", mode="before")
+    @classmethod
+    def _slashes(cls, value: object) -> object:
+        return value.split("/") if isinstance(value, str) else value
+
+    @field_validator("cutoffs")
+    @classmethod
+    def _rising(cls, value: tuple[int, ...]) -> tuple[int, ...]:
+        if not value or value[0] or list(value) != sorted(value):
+            raise ValueError("give one for each order, from 0 and never falling, such as 0/0/1")
+        return value
+
+
+class Smoother(BackoffModel):
+    settings: SmootherSettings
+
+    @abstractmethod
+    def estimate(self, counts: Counts, keep: Array) -> tuple[Array, Array]:
+        """Probabilities and back-off weights for all nodes, given that only `keep` will stay."""
+
+    def fit(self, data: Training) -> None:
+        counts = count_ngrams(data.train, self.vocabulary, self.settings.n)
+        trie, cutoffs = counts.trie, self.settings.cutoffs
+        keep = np.ones(len(trie), bool)
+        for length in range(2, trie.order + 1):
+            if cutoff := cutoffs[min(length, len(cutoffs)) - 1]:
+                keep[trie.level(length)] = counts.count[trie.level(length)] > cutoff
+        progress.report("smoothing")
+        prob, backoff = self.estimate(counts, keep)
+        if self.settings.prune:
+            keep, prob, backoff = prune(counts, keep, prob, self.settings.prune)
+        if not keep.all():
+            trie, prob, backoff = trie.subset(keep), prob[keep], backoff[keep[: len(backoff)]]
+        self.adopt(trie, prob, backoff)
+
+    def note_fallback(self, orders: list[int], what: str) -> None:
+        if orders:
+            listed = f"order{'s' * (len(orders) > 1)} {', '.join(map(str, orders))}"
+            self.notes.append(f"the counts leave discounts undefined at {listed}, so {what}")
+
+
+def interpolate(
+    counts: Counts, keep: Array, weight: Ids, discounts: Array, per_type: float = 0, extra: float = 0
+) -> tuple[Array, Array]:
+    """p(w | h) = (c(h w) - D) / total(h) + backoff(h) p(w | shorter h), ending in 1 / |V|.
+
+    c is `weight`, and D is `discounts[length, min(c, 3)]`. total(h) adds up c, `per_type` for each
+    word seen after h, and `extra`. Whatever the n-grams that are kept leave of it is backoff(h).
+    """
+    trie = counts.trie
+    prob, backoff = np.empty(len(trie), np.float32), np.empty(trie.bounds[-2], np.float32)
+    prob[0] = 1 / (trie.bos - 1)
+    for length in range(1, trie.order + 1):
+        shares = (discounts[length], float(per_type), float(extra))
+
+        def work(low: int, high: int, shares: tuple[Array, float, float] = shares) -> None:
+            first = trie.first[low : high + 1]
+            _interpolate(first, weight, keep, counts.suffix, *shares, prob, backoff[low:high])
+
+        over_spans(work, *trie.span(length - 1))
+    prob[trie.bos], backoff[0] = 0, 1
+    return prob, backoff
+
+
+@kernel
+def _interpolate(
+    first: Ids,
+    weight: Ids,
+    keep: Array,
+    suffix: Ids,
+    discount: Array,
+    per_type: float,
+    extra: float,
+    prob: Array,
+    backoff: Array,
+) -> None:
+    for node in range(first[0], first[-1]):
+        prob[node] = prob[np.uint32(suffix[node])]  # apart, so that these cache misses overlap
+    for context in range(len(backoff)):
+        total, kept = extra, 0.0
+        for node in range(first[context], first[context + 1]):
+            count = weight[node]
+            total += count + per_type * (count > 0)
+            kept += keep[node] * (count - discount[min(count, 3)])
+        scale = 1 / total if total else 0.0
+        spare = 1 - kept * scale
+        backoff[context] = spare
+        for node in range(first[context], first[context + 1]):
+            count = weight[node]
+            prob[node] = keep[node] * (count - discount[min(count, 3)]) * scale + spare * prob[node]

@@ -1,0 +1,190 @@
+"""N-grams as one sorted tree in flat arrays, and look-ups in it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lmduel.arrays import Array, Ids
+from lmduel.compiled import kernel, over_spans
+from lmduel.model import State
+
+ABSENT = -1
+_LANES = 256
+
+
+class Match(NamedTuple):
+    """For each query, row k holds the node of its last k history words, alone and with the word."""
+
+    contexts: Ids  # (order, queries)
+    ngrams: Ids  # (order, queries)
+
+
+@dataclass(frozen=True)
+class Trie:
+    """Node 0 is the empty context. Node w + 1 is word w, and the last unigram is `<s>`.
+
+    Nodes are sorted by length, then parent, then word. Every n-gram's prefix and suffix is a node.
+    """
+
+    words: Ids  # each node's last word
+    first: Ids  # the children of a node are first[node] : first[node + 1]
+    bounds: Array  # the n-grams of length k are bounds[k] : bounds[k + 1]
+
+    @staticmethod
+    def of_unigrams(size: int) -> "Trie":
+        words = np.arange(-1, size + 1, dtype=np.int32)
+        return Trie(words, np.array([1, size + 2], np.int32), np.array([0, 1, size + 2]))
+
+    @staticmethod
+    def from_state(state: State) -> "Trie":
+        return Trie(state["words"], state["first"], state["bounds"])
+
+    def state(self) -> State:
+        return {"words": self.words, "first": self.first, "bounds": self.bounds}
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @property
+    def order(self) -> int:
+        return len(self.bounds) - 2
+
+    @property
+    def bos(self) -> int:
+        """The node of `<s>`."""
+        return int(self.bounds[2]) - 1
+
+    def span(self, length: int) -> tuple[int, int]:
+        return int(self.bounds[length]), int(self.bounds[length + 1])
+
+    def level(self, length: int) -> slice:
+        return slice(*self.span(length))
+
+    def parents(self, length: int) -> Ids:
+        """The context of each n-gram of this length."""
+        low, high = self.span(length - 1)
+        return np.repeat(np.arange(low, high, dtype=np.int32), np.diff(self.first[low : high + 1]))
+
+    def sum_by_context(self, length: int, values: Array) -> Array:
+        """Add up one value for each n-gram of this length, into one for each context."""
+        low, high = self.span(length - 1)
+        sums = np.bincount(self.parents(length) - low, values, minlength=high - low)
+        return sums.astype(np.float64, copy=False)
+
+    def children(self, parents: Ids, words: Ids) -> Ids:
+        nodes = np.empty(len(words), np.int32)
+        parents, words = np.ascontiguousarray(parents), np.ascontiguousarray(words)
+
+        def search(low: int, high: int) -> None:
+            _search(self.words, self.first, parents[low:high], words[low:high], nodes[low:high])
+
+        over_spans(search, 0, len(words))
+        return nodes
+
+    def find(self, rows: Ids) -> Ids:
+        """The node of each (queries, length) row of words."""
+        nodes = rows[:, 0] + 1
+        for column in range(1, rows.shape[1]):
+            nodes = self.children(nodes, rows[:, column])
+        return nodes
+
+    def suffixes(self) -> Ids:
+        """For each node, the node without its first word."""
+        links = np.zeros(len(self), np.int32)
+        for length in range(2, self.order + 1):
+            level = self.level(length)
+            links[level] = self.children(links[self.parents(length)], self.words[level])
+        return links
+
+    def rows(self, length: int, low: int, high: int) -> Ids:
+        """The words of nodes `low` to `high`, which must all have this length."""
+        rows = np.empty((high - low, length), np.int32)
+        ancestors = [low]
+        for _ in range(length - 1):
+            ancestors.append(int(self.first.searchsorted(np.int32(ancestors[-1]), "right")) - 1)
+        _spell(self.words, self.first, np.array(ancestors[::-1]), rows)
+        return rows
+
+    def subset(self, keep: Array) -> "Trie":
+        """Only the marked nodes, among which must be all unigrams, prefixes and suffixes."""
+        kept_before = np.zeros(len(self) + 1, np.int32)
+        np.cumsum(keep, out=kept_before[1:])
+        first = kept_before[self.first[np.append(keep[: len(self.first) - 1], True)]]
+        return Trie(self.words[keep], first, kept_before[self.bounds].astype(np.int64))
+
+    def match_text(self, ids: Ids, low: int, high: int, eos: int) -> Match:
+        """Match the events `low` to `high` of a text."""
+        lead = min(low, self.order - 1)
+        text = np.array(ids[low - lead : high], np.int32)
+        contexts, ngrams = np.empty((2, self.order, len(text)), np.int32)
+        _match_text(self.words, self.first, text, eos, self.bos, contexts, ngrams)
+        return Match(contexts[:, lead:], ngrams[:, lead:])
+
+    def match_rows(self, histories: Ids, words: Ids) -> Match:
+        """Match words after (queries or 1, length) histories, before which nothing is known."""
+        contexts, ngrams = np.full((2, self.order, len(words)), ABSENT, np.int32)
+        contexts[0], ngrams[0] = 0, words + 1
+        for length in range(1, min(self.order - 1, histories.shape[1]) + 1):
+            contexts[length] = self.find(histories[:, -length:])
+            ngrams[length] = self.children(contexts[length], words)
+        return Match(contexts, ngrams)
+
+
+@kernel
+def _search(words: Ids, first: Ids, parents: Ids, wanted: Ids, found: Ids) -> None:
+    """Binary searches that advance in step, so that their cache misses overlap."""
+    lanes = np.empty((3, _LANES), np.uint32)
+    query, start, size = lanes[0], lanes[1], lanes[2]
+    for block in range(0, len(wanted), _LANES):
+        active = 0
+        for at in range(block, min(block + _LANES, len(wanted))):
+            parent = np.uint32(max(parents[at], 0))
+            found[at] = ABSENT
+            query[active], start[active] = at, first[parent]
+            size[active] = first[parent + np.uint32(1)] - first[parent]
+            active += (parents[at] >= 0) & (size[active] > 0)
+        while active:
+            searching, active = active, 0
+            for lane in range(searching):
+                index, low, count = query[lane], start[lane], size[lane]
+                half = count >> np.uint32(1)
+                middle = low + half
+                word, target = words[middle], wanted[index]
+                found[index] = (np.int64(middle) + 1) * (word == target) - 1
+                above = np.int64(word < target)
+                remaining = np.int64(half) - above * (1 - np.int64(count & np.uint32(1)))
+                free = np.uint32(active)
+                query[free], size[free] = index, remaining
+                start[free] = np.int64(low) + above * (np.int64(half) + 1)
+                active += (remaining > 0) & (word != target)
+
+
+@kernel
+def _match_text(
+    words: Ids, first: Ids, text: Ids, eos: int, bos: int, contexts: Ids, ngrams: Ids
+) -> None:
+    worth_searching = np.empty(len(text), np.int32)
+    for at in range(len(text)):
+        contexts[0, at], ngrams[0, at] = 0, text[at] + 1
+    for length in range(1, len(contexts)):
+        for at in range(len(text)):
+            if at and text[at - 1] != eos:
+                contexts[length, at] = ngrams[length - 1, at - 1]
+            else:
+                contexts[length, at] = bos if length == 1 else ABSENT
+            # An n-gram whose suffix is absent is absent too; the shift gives ABSENT or 0.
+            worth_searching[at] = contexts[length, at] | (ngrams[length - 1, at] >> 31)
+        _search(words, first, worth_searching, text, ngrams[length])
+
+
+@kernel
+def _spell(words: Ids, first: Ids, path: Array, rows: Ids) -> None:
+    last = len(path) - 1
+    for row in range(len(rows)):
+        rows[row, last] = words[path[last]]
+        for depth in range(last - 1, -1, -1):
+            while first[path[depth] + 1] <= path[depth + 1]:
+                path[depth] += 1
+            rows[row, depth] = words[path[depth]]
+        path[last] += 1

@@ -1,0 +1,63 @@
+"""Compiled loops, and the threads that run them side by side."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, keep the code on disk, and release the GIL while it runs."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def fast_math_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, which lets them use vector instructions."""
+    reordering = {"reassoc", "contract", "nsz", "arcp"}
+    options = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=reordering)
+    return cast(Function, options(function))
+
+
+def inlined(function: Function) -> Function:
+    """A small helper that is compiled into the kernels that call it."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def thread_count() -> int:
+    """`$OMP_NUM_THREADS`, as torch and BLAS read it, or else the cores this process may use."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(asked)) if asked.isdigit() else int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on all cores, in order, with few results waiting in memory."""
+    threads = thread_count()
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[Result]] = deque()
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def spans(start: int, stop: int, size: int) -> list[tuple[int, int]]:
+    return [(low, min(low + size, stop)) for low in range(start, stop, size)]
+
+
+def over_spans(
+    work: Callable[[int, int], Result], start: int, stop: int, size: int = 1 << 16
+) -> list[Result]:
+    """Call `work(low, high)` on each piece of a range, on all cores."""
+    pieces = spans(start, stop, size)
+    if len(pieces) <= 1:
+        return [work(*piece) for piece in pieces]
+    return list(in_threads(lambda piece: work(*piece), pieces))

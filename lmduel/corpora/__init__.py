@@ -1,0 +1,1 @@
+"""Text to corpus: sources, tokenisers, vocabulary, splits and signature."""

@@ -1,0 +1,80 @@
+"""A user's file or folder as three splits."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from lmduel.arrays import Array
+from lmduel.corpora.corpus import SPLITS
+from lmduel.corpora.options import TextOptions
+from lmduel.corpora.sources import Source, files_in, is_path, name_of
+from lmduel.corpora.tokens import Tokens, ranges
+from lmduel.errors import InputError
+
+_SPLIT_NAMES = {
+    "train": {"train", "training"},
+    "valid": {"valid", "validation", "val", "dev"},
+    "test": {"test", "testing"},
+}
+_LONG_LINE = 1000
+
+
+def read_splits(source: Source, options: TextOptions) -> list[Tokens]:
+    if is_path(source) and (given := given_splits(Path(str(source)))):
+        if options.model_fields_set & {"split", "shuffle"}:
+            raise InputError(f"{source} has its own splits; leave out --split and --shuffle")
+        return [options.read(path)[0] for path in given]
+    tokens, sentences_per_document = options.read(source)
+    if not len(tokens):
+        raise InputError(f"{name_of(source)} has no text")
+    if options.shuffle:
+        tokens = _shuffled(tokens, sentences_per_document)
+    train, valid, test = options.split
+    head, rest = cut_at_share(tokens, train / (train + valid + test))
+    return [head, *cut_at_share(rest, valid / (valid + test))]
+
+
+def given_splits(folder: Path) -> list[Path] | None:
+    """The train, valid and test entries of a folder, if that is how it is laid out."""
+    if not folder.is_dir():
+        return None
+    entries = sorted({folder / file.relative_to(folder).parts[0] for file in files_in(folder)})
+    found = {
+        split: [entry for entry in entries if names & set(re.split(r"[._\- ]", entry.name.lower()))]
+        for split, names in _SPLIT_NAMES.items()
+    }
+    named_train = any(entry.name.lower().split(".")[0] == "train" for entry in found["train"])
+    if not named_train and not (found["train"] and (found["valid"] or found["test"])):
+        return None
+    for split, paths in found.items():
+        if len(paths) != 1:
+            listed = f" ({', '.join(path.name for path in paths)})" if paths else ""
+            raise InputError(
+                f"{folder} looks like a split corpus but has {len(paths)} {split} files{listed}; "
+                "it needs exactly one each of train, valid and test"
+            )
+    return [found[split][0] for split in SPLITS]
+
+
+def cut_at_share(tokens: Tokens, share: float) -> tuple[Tokens, Tokens]:
+    """Cut at the nearest line end, or inside a line that is too long to go to one side."""
+    target = int(share * len(tokens))
+    ends = np.r_[0, tokens.sentence_ends()]
+    after = min(int(np.searchsorted(ends, target, side="right")), len(ends) - 1)
+    low, high = int(ends[after - 1]), int(ends[after])
+    if high - low > max(_LONG_LINE, len(tokens) // 100) and target + 1 < high:
+        return tokens.cut(target)
+    nearest = low if target - low <= high - target else high
+    if len(ends) > 2:
+        nearest = int(np.clip(nearest, ends[1], ends[-2]))
+    return tokens.cut(nearest)
+
+
+def _shuffled(tokens: Tokens, sentences_per_document: Array) -> Tokens:
+    """Whole documents, or the sentences of a single one, in an order that never changes."""
+    sizes = sentences_per_document[sentences_per_document > 0]
+    if len(sizes) == 1:
+        sizes = np.ones(sizes[0], np.int64)
+    order = np.random.RandomState(0).permutation(len(sizes))  # this generator's stream is frozen
+    return tokens.select(ranges((np.cumsum(sizes) - sizes)[order], sizes[order]))

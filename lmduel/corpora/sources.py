@@ -1,0 +1,127 @@
+"""Where text comes from: files, folders, standard input, table columns and Python strings."""
+
+import codecs
+import io
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from xopen import xopen
+
+from lmduel.errors import InputError
+from lmduel.files import PathLike
+
+Source = PathLike | Iterable[str]
+"""A path to a file or folder, "-" for standard input, or the lines themselves."""
+
+_CHUNK_CHARACTERS = 1 << 22
+_COMPRESSED = {".gz", ".xz", ".bz2", ".zst"}
+_TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet"}
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    chunks: Iterable[str]  # whole lines
+
+
+def is_path(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def name_of(source: Source) -> str:
+    if not isinstance(source, str | os.PathLike):
+        return "the text"
+    return "standard input" if source == "-" else os.fspath(source)
+
+
+def ending(path: Path) -> str:
+    """The suffix that tells the format, behind any that tells the compression."""
+    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+
+
+def documents(
+    source: Source, encoding: str = "utf-8", column: str | None = None
+) -> Iterator[Document]:
+    """One document for each file, or for each record of a table."""
+    if not isinstance(source, str | os.PathLike):
+        yield Document(name_of(source), ["\n".join(line.rstrip("\r\n") for line in source) + "\n"])
+        return
+    for path in files_in(Path(source)):
+        if ending(path) in _TABLES:
+            from lmduel.corpora.tables import read_column
+
+            for number, text in enumerate(read_column(path, encoding, column), 1):
+                yield Document(f"{path}, record {number}", [text + "\n"])
+        elif column:
+            raise InputError(
+                f"{name_of(source)} has no columns: --column is for files ending in "
+                f"{', '.join(sorted(_TABLES))}"
+            )
+        else:
+            yield Document(name_of(str(path)), _chunks(path, encoding))
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or a folder's files in order of name, without hidden ones or runs."""
+    if not path.is_dir():
+        return [path]
+    if (path / "results.json").exists():
+        return []
+    entries = sorted(path.iterdir(), key=lambda entry: entry.name)
+    return [file for entry in entries if not _is_hidden(entry) for file in files_in(entry)]
+
+
+def _is_hidden(path: Path) -> bool:
+    return path.name.startswith(".") or path.name in ("Thumbs.db", "desktop.ini", "__MACOSX")
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """A file's bytes, decompressed, with every way of failing turned into one line."""
+    try:
+        if str(path) == "-":
+            yield sys.stdin.buffer
+        elif path.exists() and not path.is_file():
+            with path.open("rb") as pipe:
+                yield pipe
+        else:
+            with xopen(path, "rb", threads=0) as stream:
+                yield stream
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    try:
+        codecs.lookup(encoding)
+        with open_bytes(path) as stream:
+            text = io.TextIOWrapper(stream, encoding)
+            yield text
+            text.detach()
+    except UnicodeError:
+        raise not_text(path, encoding) from None
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not an encoding that Python knows") from None
+
+
+def not_text(path: Path, encoding: str) -> InputError:
+    return InputError(
+        f"{name_of(str(path))} is not {encoding.upper()} text: it is a binary file, or needs "
+        "--encoding (such as cp1252 or utf-16)"
+    )
+
+
+def _chunks(path: Path, encoding: str) -> Iterator[str]:
+    with open_text(path, encoding) as text:
+        while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
+            if "\0" in chunk:
+                raise not_text(path, encoding)
+            yield chunk if chunk.endswith("\n") else chunk + "\n"

@@ -1,0 +1,140 @@
+"""Text as numbered tokens, before any vocabulary is chosen."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from lmduel.arrays import Array, Ids
+from lmduel.compiled import kernel
+from lmduel.corpora.wordtable import NEWLINE, WordTable
+from lmduel.errors import InputError
+
+MARKERS = ["<unk>", "</s>", "<s>"]
+UNK, EOS, BOS = range(3)
+
+# What `str.split` counts as whitespace, beyond the bytes that the word table knows.
+_ASCII_SEPARATORS = "\x1c\x1d\x1e\x1f"
+_WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """`words[ids]` is the text. Every sentence ends in `</s>`, and `words` starts with MARKERS."""
+
+    words: list[str]
+    ids: Ids
+    lines: Array  # the line on which each sentence starts, counted from 1
+
+    @staticmethod
+    def join(words: list[str], texts: list["Tokens"]) -> "Tokens":
+        if len(texts) == 1:
+            return texts[0]
+        ids = np.concatenate([np.empty(0, np.int32), *(text.ids for text in texts)])
+        lines = np.concatenate([np.empty(0, np.int64), *(text.lines for text in texts)])
+        return Tokens(words, ids, lines)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def sentence_ends(self) -> Array:
+        """The position just after each `</s>`."""
+        return np.flatnonzero(self.ids == EOS) + 1
+
+    def respell(self, pieces: Sequence[Sequence[str]]) -> "Tokens":
+        """Replace each word, markers apart, by its pieces. Work follows types, not tokens."""
+        pieces = [*([marker] for marker in MARKERS), *pieces]
+        flat = list(chain.from_iterable(pieces))
+        index = {word: number for number, word in enumerate(dict.fromkeys(flat))}
+        numbers = np.fromiter(map(index.__getitem__, flat), np.int32, len(flat))
+        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
+        ids = numbers[ranges((np.cumsum(lengths) - lengths)[self.ids], lengths[self.ids])]
+        return replace(self, words=list(index), ids=ids)
+
+    def select(self, sentences: Array) -> "Tokens":
+        """The given sentences, in the given order."""
+        ends = self.sentence_ends()
+        lengths = np.diff(ends, prepend=0)[sentences]
+        ids = self.ids[ranges(ends[sentences] - lengths, lengths)]
+        return Tokens(self.words, ids, self.lines[sentences])
+
+    def cut(self, position: int) -> tuple["Tokens", "Tokens"]:
+        """Both sides of `position`. A sentence that is cut through becomes two."""
+        head, tail = self.ids[:position], self.ids[position:]
+        whole = int(np.count_nonzero(head == EOS))
+        broken = bool(position and head[-1] != EOS)
+        if broken:
+            head = np.append(head, np.int32(EOS))
+        return (
+            Tokens(self.words, head, self.lines[: whole + broken]),
+            Tokens(self.words, tail, self.lines[whole:]),
+        )
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """`range(start, start + length)` for each pair, joined."""
+    positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    positions += np.arange(len(positions))
+    return positions
+
+
+class Scanner:
+    """Splits texts on whitespace and at line ends, numbering their words alike."""
+
+    def __init__(self) -> None:
+        self.table = WordTable(MARKERS)
+
+    def scan(self, chunks: Iterable[str], name: str, keep_blank: bool) -> tuple[Ids, Array]:
+        """Token ids, and each sentence's line number. Chunks must end at line ends."""
+        all_ids, all_lines = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
+        line = 1
+        for chunk in chunks:
+            raw = self.table.scan(_plain_spaces(chunk).encode(errors="replace"))
+            ids = np.empty(len(raw) + 1, np.int32)
+            lines = np.empty(np.count_nonzero(raw == NEWLINE) + 1, np.int64)
+            count, sentences, line = _close_sentences(raw, line, keep_blank, ids, lines)
+            if count < 0:
+                raise InputError(
+                    f"{name}, line {line}: <s> or </s> stands inside the line; "
+                    "they may only begin and end one"
+                )
+            all_ids.append(ids[:count])
+            all_lines.append(lines[:sentences])
+        return np.concatenate(all_ids), np.concatenate(all_lines)
+
+
+def _plain_spaces(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    for space in _ASCII_SEPARATORS if text.isascii() else _ASCII_SEPARATORS + _WIDE_SPACES:
+        text = text.replace(space, " ")
+    return text.replace("\ufeff", "")
+
+
+@kernel
+def _close_sentences(
+    raw: Ids, line: int, keep_blank: bool, ids: Ids, lines: Array
+) -> tuple[int, int, int]:
+    """Turn line ends into `</s>` and drop written markers. A misplaced one gives count -1."""
+    count = sentences = opened = 0
+    closed = False
+    for at in range(len(raw) + 1):
+        token = raw[at] if at < len(raw) else NEWLINE
+        if token == NEWLINE:
+            if count > opened or (keep_blank and at < len(raw)):
+                ids[count], lines[sentences] = EOS, line
+                count += 1
+                sentences += 1
+            opened, closed = count, False
+            line += at < len(raw)
+        elif token == EOS:
+            closed = True
+        elif closed or (token == BOS and count > opened):
+            return -1, sentences, line
+        elif token != BOS:
+            ids[count] = token
+            count += 1
+    return count, sentences, line

@@ -1,0 +1,119 @@
+"""A compiled hash table that numbers the words of UTF-8 text without making Python strings."""
+
+import numpy as np
+
+from lmduel.arrays import Array, Ids
+from lmduel.compiled import inlined, kernel
+
+NEWLINE = -1
+_PACKED_BYTES = 7  # a word this short is its own key, so a hit needs no comparison
+
+
+class WordTable:
+    """Words in order of first appearance. `spelling` holds them, each followed by a space."""
+
+    def __init__(self, words: list[str]) -> None:
+        self._rebuild(" ".join(words).encode(), max(len(words), 64))
+
+    def _rebuild(self, known: bytes, capacity: int) -> None:
+        self.slots = np.zeros((1 << (2 * capacity).bit_length(), 2), np.int64)  # key, id + 1
+        self.starts = np.zeros(capacity + 1, np.int64)
+        self.spelling = np.empty(len(known) + 1, np.uint8)
+        self.size = 0
+        self.scan(known)
+
+    def _spelt(self) -> bytes:
+        return self.spelling[: self.starts[self.size]].tobytes()
+
+    def words(self) -> list[str]:
+        return self._spelt().decode().split(" ")[:-1]
+
+    def scan(self, text: bytes) -> Ids:
+        """The id of each word and `NEWLINE` for each line end. New words join the table."""
+        data = np.frombuffer(text, np.uint8)
+        ids = np.empty(len(data) + 1, np.int32)
+        position = count = 0
+        while position < len(data):
+            if self.size + 1 == len(self.starts):
+                self._rebuild(self._spelt(), max(4 * self.size, min(len(data) >> 5, 1 << 15)))
+            used = int(self.starts[self.size])
+            if len(self.spelling) <= used + len(data) - position:
+                larger = np.empty(2 * used + len(data) + 1, np.uint8)
+                larger[:used] = self.spelling[:used]
+                self.spelling = larger
+            position, count, self.size = _scan(
+                data, position, ids, count, self.slots, self.starts, self.spelling, self.size
+            )
+        return ids[:count]
+
+
+@inlined
+def is_space(byte: int) -> bool:
+    return byte <= 32 and (byte == 32 or 9 <= byte <= 13)
+
+
+@inlined
+def find_word(
+    data: Array, start: int, slots: Array, starts: Array, spelling: Array
+) -> tuple[int, int, int]:
+    """For the word at `start`: where it ends, its key, and the slot that holds or awaits it."""
+    end, key = start, 1
+    while end < len(data) and not is_space(data[np.uint64(end)]):
+        key = (key << 8) | data[np.uint64(end)]
+        end += 1
+    if end - start > _PACKED_BYTES:
+        for at in range(start, end - 8):
+            key = key * 1099511628211 + data[np.uint64(at)]
+        key |= -1 << 63  # no packed key is negative
+    mask = len(slots) - 1
+    slot = ((key ^ (key >> 29)) * 0x2545F4914F6CDD1D >> 32) & mask
+    while slots[slot, 1]:
+        if slots[slot, 0] == key:
+            if key >= 0:
+                break
+            word = slots[slot, 1] - 1
+            shift = starts[word] - start
+            same = starts[word + 1] - 1 == end + shift
+            at = start
+            while same and at < end:
+                same = spelling[np.uint64(at + shift)] == data[np.uint64(at)]
+                at += 1
+            if same:
+                break
+        slot = (slot + 1) & mask
+    return end, key, slot
+
+
+@kernel
+def _scan(
+    data: Array,
+    position: int,
+    ids: Ids,
+    count: int,
+    slots: Array,
+    starts: Array,
+    spelling: Array,
+    size: int,
+) -> tuple[int, int, int]:
+    """Stops early when the table is full."""
+    while position < len(data) and size + 1 < len(starts):
+        byte = data[np.uint64(position)]
+        if is_space(byte):
+            ids[count] = NEWLINE
+            count += byte == 10
+            position += 1
+            continue
+        end, key, slot = find_word(data, position, slots, starts, spelling)
+        if slots[slot, 1] == 0:
+            free = starts[size]
+            for at in range(position, end):
+                spelling[free] = data[at]
+                free += 1
+            spelling[free] = 32
+            size += 1
+            starts[size] = free + 1
+            slots[slot, 0], slots[slot, 1] = key, size
+        ids[count] = slots[slot, 1] - 1
+        count += 1
+        position = end
+    return position, count, size

@@ -1,0 +1,99 @@
+"""A model made of other models, and the EM that weighs them."""
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from lmduel.arrays import Array, Floats, Ids
+from lmduel.compiled import kernel
+from lmduel.evaluation import mix
+from lmduel.model import Model, Settings, State, Training
+
+NO_VALIDATION = "too little text to hold any out, so the weights are fixed and equal"
+
+
+class MixtureSettings(Settings):
+    weights: tuple[PositiveFloat, ...] | None = None  # None: tuned on validation
+
+
+class Mixture(Model):
+    """p(w | h) = Σ weight_i(h) p_i(w | h). Here the weights are the same for every history."""
+
+    settings: MixtureSettings
+    needs_valid = True
+
+    def fit(self, data: Training) -> None:
+        self.parts = list(data.parts)
+        if self.settings.weights:
+            self.weights = np.array(self.settings.weights) / sum(self.settings.weights)
+        else:
+            self.weights = tune_weights(self.part_probs(data.valid))
+            if not len(data.valid):
+                self.notes.append(NO_VALIDATION)
+        self.details["weights"] = self.weights.tolist()
+
+    def part_probs(self, ids: Ids) -> Floats:
+        return np.exp(self._part_scores(ids))
+
+    def _part_scores(self, ids: Ids) -> Floats:
+        return np.stack([part.scored(ids) for part in self.parts], axis=1)
+
+    def weights_along(self, ids: Ids) -> Floats:
+        """Weights for each event, from the events before it: (events or 1, parts)."""
+        return self.weights[None]
+
+    def log_probs(self, ids: Ids) -> Floats:
+        return mix(self._part_scores(ids), self.weights_along(ids))
+
+    def distribution(self, history: Ids) -> Floats:
+        weights = self.weights_along(np.append(history, np.int32(0)))[-1]
+        return weights @ np.stack([part.distribution(history) for part in self.parts])
+
+    def state(self) -> State:
+        return {"weights": self.weights}
+
+    def restore(self, state: State) -> None:
+        self.weights = state["weights"]
+
+    def parameters(self) -> int | None:
+        return sum(part.parameters() or 0 for part in self.parts) + len(self.parts) - 1
+
+    def forgets_at_sentence_end(self) -> bool:
+        return all(part.forgets_at_sentence_end() for part in self.parts)
+
+
+def tune_weights(probs: Floats) -> Floats:
+    """The weights that make (events, parts) probabilities most likely. None is ever zero."""
+    equal = np.full(probs.shape[1], 1 / probs.shape[1])
+    return _expectation_maximisation(np.ascontiguousarray(probs), equal, 1.0)
+
+
+def tune_weights_by_bin(probs: Floats, bins: Array, size: int) -> Floats:
+    """One row of weights for each bin. A bin with few events stays near the overall weights."""
+    overall = tune_weights(probs)
+    return np.array([_expectation_maximisation(probs[bins == q], overall, 5.0) for q in range(size)])
+
+
+@kernel
+def _expectation_maximisation(probs: Floats, prior: Floats, prior_events: float) -> Floats:
+    events, parts = probs.shape
+    weights, shares = prior.copy(), prior.copy()
+    for _ in range(2000):
+        for part in range(parts):
+            shares[part] = 0.0
+        for event in range(events):
+            total = 1e-300
+            for part in range(parts):
+                total += weights[part] * probs[event, part]
+            scale = 1 / total
+            for part in range(parts):
+                shares[part] += probs[event, part] * scale
+        norm, change = 0.0, 0.0
+        for part in range(parts):
+            shares[part] = weights[part] * shares[part] + prior_events * prior[part]
+            norm += shares[part]
+        for part in range(parts):
+            change = max(change, abs(shares[part] / norm - weights[part]))
+            weights[part] = shares[part] / norm
+        if change < 1e-6:
+            break
+    return weights

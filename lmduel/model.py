@@ -1,0 +1,95 @@
+"""The one interface that every model has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict
+
+from lmduel.arrays import Array, Floats, Ids
+from lmduel.corpora.vocabulary import Vocabulary
+
+HIGHEST_ORDER = 64
+State = dict[str, Array]
+
+
+class Settings(BaseModel):
+    """The keys of a spec. A model names its own subclass by annotating `settings`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def builds_on(self) -> list[str]:
+        """Specs of the fitted models that `fit` needs as `Training.parts`."""
+        return []
+
+    def check(self, vocabulary: Vocabulary, train: Ids) -> None:
+        """Raise `InputError` if this text makes the settings impossible. Runs before any fit."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that fitting may see. The test split is not part of it."""
+
+    train: Ids
+    valid: Ids  # empty where the text is too small to spare any
+    parts: Sequence["Model"] = ()
+    seed: int = 0
+    device: str = "auto"
+    checkpoint: Path | None = None  # a file in which a long fit may keep its progress
+
+
+class Model(ABC):
+    """A distribution over the next word, given the words since the start of the text."""
+
+    settings: Settings
+    kind: str = "classical"
+    seeded: ClassVar[bool] = False  # whether `Training.seed` changes the fit
+    needs_valid: ClassVar[bool] = False
+
+    def __init__(self, vocabulary: Vocabulary, settings: Settings | None = None) -> None:
+        self.vocabulary = vocabulary
+        self.settings = settings or self.settings_type()()
+        self.parts: list[Model] = []  # saved and loaded with this model
+        self.notes: list[str] = []  # fallbacks that a reader of the result should know of
+        self.details: dict[str, Any] = {}  # JSON facts about the fit: weights, curves
+        self._remembered: list[tuple[Ids, Floats]] = []
+
+    @classmethod
+    def settings_type(cls) -> type[Settings]:
+        return get_type_hints(cls)["settings"]
+
+    @abstractmethod
+    def fit(self, data: Training) -> None: ...
+
+    @abstractmethod
+    def log_probs(self, ids: Ids) -> Floats:
+        """The natural log-probability of each event, given the ones before it."""
+
+    @abstractmethod
+    def distribution(self, history: Ids) -> Floats:
+        """The probability of each word of the vocabulary coming next."""
+
+    def state(self) -> State | None:
+        """The arrays that `restore` needs, or None if the model cannot be saved."""
+        return None
+
+    def restore(self, state: State) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has state() but no restore()")
+
+    def parameters(self) -> int | None:
+        return None
+
+    def forgets_at_sentence_end(self) -> bool:
+        """True lets many lines that are scored on their own go through `log_probs` together."""
+        return False
+
+    def remember(self, ids: Ids, log_probs: Floats) -> None:
+        self._remembered.append((ids, log_probs))
+
+    def scored(self, ids: Ids) -> Floats:
+        """`log_probs`, without doing again what was remembered for this very array."""
+        known = (log_probs for seen, log_probs in self._remembered if seen is ids)
+        found = next(known, None)
+        return self.log_probs(ids) if found is None else found
