@@ -4,9 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar, cast
 
 import numba
+from llvmlite import binding
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Item = TypeVar("Item")
@@ -28,6 +30,12 @@ def fast_math_kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A small helper that is compiled into the kernels that call it."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@cache
+def processor_has(feature: str) -> bool:
+    """Whether this processor has an instruction set, by LLVM's name for it."""
+    return bool(binding.get_host_cpu_features().get(feature))
 
 
 def thread_count() -> int:

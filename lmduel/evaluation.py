@@ -43,3 +43,12 @@ def ratio_interval(baseline: Array, contender: Array) -> tuple[float, float]:
     pivots = (draws.mean(axis=1) - means.mean()) / np.maximum(draws.std(axis=1), 1e-3 * spread)
     reach = min(float(np.quantile(np.abs(pivots), 0.95)) * spread, 500.0)
     return math.exp(centre - reach), math.exp(centre + reach)
+
+
+def spread_sample(events: int, size: int) -> Array:
+    """About `size` positions, in up to 20 stretches spread evenly over a split."""
+    if events <= size:
+        return np.arange(events)
+    stretches = min(20, max(1, size // 50))
+    starts = np.linspace(0, events - size // stretches, stretches).astype(np.int64)
+    return (starts[:, None] + np.arange(size // stretches)).ravel()

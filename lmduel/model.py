@@ -1,5 +1,6 @@
 """The one interface that every model has."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +27,20 @@ class Settings(BaseModel):
 
     def check(self, vocabulary: Vocabulary, train: Ids) -> None:
         """Raise `InputError` if this text makes the settings impossible. Runs before any fit."""
+
+
+def spec_text(family: str, settings: dict[str, Any]) -> str:
+    """`family:key=value,...`, quoted where a value needs it. None is left out."""
+
+    def written(value: Any) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        quote = "'" if '"' in text else '"'
+        return f"{quote}{text}{quote}" if re.search(r"[,+*@()=\s'\"]", text) else text
+
+    keys = ",".join(f"{k}={written(value)}" for k, value in settings.items() if value is not None)
+    return f"{family}:{keys}" if keys else family
 
 
 @dataclass(frozen=True)
@@ -77,6 +92,11 @@ class Model(ABC):
 
     def restore(self, state: State) -> None:
         raise NotImplementedError(f"{type(self).__name__} has state() but no restore()")
+
+    def move_to(self, device: str) -> None:
+        """Score on this device from now on, if that means anything to the model."""
+        for part in self.parts:
+            part.move_to(device)
 
     def parameters(self) -> int | None:
         return None

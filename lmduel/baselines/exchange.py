@@ -16,9 +16,8 @@ from lmduel.compiled import inlined, kernel
 from lmduel.corpora.vocabulary import Vocabulary
 
 CACHED_GAINS = 3  # f(n + k) - f(n) is kept for every cell, for k up to this
-_GREEDY_SWEEPS = 3
-F0=.2;SEED=0;SP=.5;S0=.3;S1=.1;A=2;B=1;F=4
-HOT, COLD, POWER = 0.3, 0.01, 1.0
+_HEAT = 1.5
+_WORK = 3e9  # bigrams x classes that the sweeps may visit, which takes a few seconds
 
 
 class Exchange:
@@ -55,11 +54,15 @@ class Exchange:
         return class_of, np.array([pairs.T, pairs], order="C"), totals
 
     def sweep(self, classes: Ids, heats: list[float], chance: np.random.RandomState) -> Ids:
+        if not heats:
+            return classes
         class_of, pairs, totals = self._tallies(classes)
         gains = np.empty((2, len(totals), CACHED_GAINS, len(totals)), np.float32)
         _refresh_all(pairs, gains, self.table)
         for heat in heats:
-            temperature = heat * self.frequency[self.words] ** POWER
+            progress.report("clustering", self.sweeps_done / self.sweeps)
+            self.sweeps_done += 1
+            temperature = heat * np.sqrt(self.frequency[self.words])
             draws = chance.random_sample(len(self.words))
             state = self.frequency, class_of, pairs, totals, gains, self.table
             _sweep(self.words, temperature, draws, *self.graph, *state)
@@ -83,30 +86,31 @@ class Exchange:
         return np.unique(into[classes], return_inverse=True)[1].astype(np.int32)
 
     def split(self, classes: Ids, extra: int, chance: np.random.RandomState) -> Ids:
-        """Halve up to `extra` classes, more likely those with much text beside their top word."""
+        """Halve up to `extra` classes, more likely those with much text."""
         size = int(classes.max()) + 1
-        mass = np.bincount(classes, self.frequency[self.words] ** SP)
+        mass = np.bincount(classes, self.frequency[self.words])
         mass[np.bincount(classes) < 2] = 0
-        extra = min(extra, np.count_nonzero(mass))
+        extra = min(extra, int(np.count_nonzero(mass)), size)
         classes = classes.copy()
         for new, old in enumerate(chance.choice(size, extra, False, mass / mass.sum()), size):
             classes[np.flatnonzero(classes == old)[1::2]] = new
         return classes
 
-
-def cluster(ids, vocabulary, target, rounds):
-    exchange = Exchange(ids, vocabulary)
-    chance = np.random.RandomState(SEED)
-    classes = (np.arange(len(exchange.words)) % target).astype(np.int32)
-    classes = exchange.sweep(classes, [0.3*HOT]*2, chance)
-    for share in np.geomspace(S0, S1, rounds):
-        classes = exchange.split(classes, int(share * target) + 1, chance)
-        classes = exchange.sweep(classes, [HOT*share]*A, chance)
-        classes = exchange.merge(classes, target)
-        classes = exchange.sweep(classes, [HOT*share]*B, chance)
-    classes = exchange.sweep(classes, [*np.linspace(F0,F0/10,F), 0.0, 0.0], chance)
-    k = np.full(len(vocabulary), target); k[exchange.words] = classes
-    return k
+    def cluster(self, target: int, sweeps: int | None) -> Ids:
+        """A class for each of `words`. Splitting and merging moves what single words cannot."""
+        if target >= len(self.words):
+            return np.arange(len(self.words), dtype=np.int32)
+        affordable = _WORK / len(self.times) / (target + 40)
+        self.sweeps, self.sweeps_done = sweeps or int(np.clip(affordable, 6, 56)), 0
+        rounds = max(0, self.sweeps - 12) // 4 if target > 1 else 0
+        cooling = np.linspace(1.2, 0.12, max(self.sweeps - 2 * rounds - 4, 0)).tolist()
+        chance = np.random.RandomState(0)
+        classes = (np.arange(len(self.words)) % target).astype(np.int32)
+        heats = [0.3 * _HEAT] * 2
+        for share in np.geomspace(0.5, 0.2, rounds):
+            classes = self.split(self.sweep(classes, heats, chance), int(share * target) + 1, chance)
+            classes, heats = self.merge(self.sweep(classes, [_HEAT * share] * 2, chance), target), []
+        return self.sweep(classes, [*heats, *cooling, 0.0, 0.0][-self.sweeps :], chance)
 
 
 @kernel

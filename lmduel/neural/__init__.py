@@ -1,0 +1,1 @@
+"""Neural models. Only `settings` and `families` can be imported without torch."""

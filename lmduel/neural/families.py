@@ -1,0 +1,123 @@
+"""The neural families as models. torch is imported only when one is fitted or loaded."""
+
+from typing import TYPE_CHECKING
+
+from lmduel.arrays import Floats, Ids
+from lmduel.baselines.classes import Clusters
+from lmduel.corpora.vocabulary import count_words
+from lmduel.model import Model, State, Training
+from lmduel.neural.settings import (
+    LogBilinearSettings,
+    LstmSettings,
+    NeuralSettings,
+    NplmSettings,
+    ResidualSettings,
+)
+
+if TYPE_CHECKING:
+    from lmduel.neural.network import Network, Priors
+
+
+class NeuralModel(Model):
+    settings: NeuralSettings
+    kind = "neural"
+    seeded = needs_valid = True
+
+    def fit(self, data: Training) -> None:
+        from lmduel.neural.network import choose_device
+        from lmduel.neural.training import Trainer
+
+        self.network = self._untrained(data).to(choose_device(data.device))
+        trainer = Trainer(self.network, self.settings, data, self._held_out(data), self._priors)
+        record = trainer.train()
+        self.details |= trainer.plan.model_dump()
+        self.details |= {"best_epoch": record.best_epoch, "curve": record.curve}
+        if not len(data.valid):
+            self.notes.append("too little text to hold any out, so the last epoch is kept")
+
+    def _untrained(self, data: Training) -> "Network":
+        from lmduel.neural.network import Network
+        from lmduel.neural.tree import TreeSoftmax
+
+        network = Network(self.vocabulary, self.settings)
+        counts = count_words(data.train, len(self.vocabulary)).clip(0.5)
+        network.initialise(counts, data.seed)
+        if isinstance(network.output, TreeSoftmax):
+            assert isinstance(data.parts[0], Clusters)
+            network.output.grow(counts, data.parts[0].classes)
+        return network
+
+    def _held_out(self, data: Training) -> "Priors | None":
+        return None
+
+    def _priors(self, ids: Ids) -> "Priors | None":
+        return None
+
+    def log_probs(self, ids: Ids) -> Floats:
+        return self.network.log_probs(ids, self._priors(ids))
+
+    def distribution(self, history: Ids) -> Floats:
+        return self.network.distribution(history, self._priors(history))
+
+    def vectors(self) -> Floats:
+        """Each word's learned features."""
+        return self.network.features.weight[:-1].cpu().double().numpy()
+
+    def state(self) -> State:
+        return {name: weight.cpu().numpy() for name, weight in self.network.weights().items()}
+
+    def restore(self, state: State) -> None:
+        import torch
+
+        from lmduel.neural.network import Network
+
+        self.network = Network(self.vocabulary, self.settings)
+        for name, weight in self.network.weights().items():
+            weight.copy_(torch.from_numpy(state[name]))
+
+    def move_to(self, device: str) -> None:
+        from lmduel.neural.network import choose_device
+
+        self.network.to(choose_device(device))
+
+    def parameters(self) -> int:
+        own = sum(weight.numel() for weight in self.network.parameters())
+        return own + sum(part.parameters() or 0 for part in self.parts)
+
+    def forgets_at_sentence_end(self) -> bool:
+        return self.network.body.run == 1
+
+
+class Nplm(NeuralModel):
+    settings: NplmSettings
+
+
+class LogBilinear(NeuralModel):
+    settings: LogBilinearSettings
+
+
+class Lstm(NeuralModel):
+    settings: LstmSettings
+
+
+class ResidualNplm(NeuralModel):
+    """p(w | h) in proportion to ngram(w | h) exp(y_w): the network learns only the difference."""
+
+    settings: ResidualSettings
+    kind = "mixture"
+
+    def _untrained(self, data: Training) -> "Network":
+        self.parts = list(data.parts)
+        network = super()._untrained(data)
+        network.output.bias.weight.zero_()
+        return network
+
+    def _held_out(self, data: Training) -> "Priors":
+        from lmduel.neural.residual import held_out_priors
+
+        return held_out_priors(self.parts[0], data.train, self.settings.folds)
+
+    def _priors(self, ids: Ids) -> "Priors":
+        from lmduel.neural.residual import priors
+
+        return priors(self.parts[0], ids)

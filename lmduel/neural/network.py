@@ -1,0 +1,128 @@
+"""Feature vectors, a body and an output layer, and how text passes through them."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lmduel import progress
+from lmduel.arrays import Array, Floats, Ids
+from lmduel.compiled import spans
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.errors import InputError
+from lmduel.neural.body import Body
+from lmduel.neural.lstm import LstmBody
+from lmduel.neural.modern import ModernBody
+from lmduel.neural.nplm import PaperBody
+from lmduel.neural.settings import LstmSettings, NeuralSettings, NplmSettings
+from lmduel.neural.softmax import Prior, Softmax
+from lmduel.neural.table import Table
+from lmduel.neural.tree import TreeSoftmax
+
+Priors = Callable[[Array], Prior]
+"""From the positions of some events in a text to their prior."""
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f"--device {name} is not available to torch here; use cpu") from None
+    return torch.device(name)
+
+
+def _body(settings: NeuralSettings) -> Body:
+    if isinstance(settings, LstmSettings):
+        return LstmBody(settings)
+    assert isinstance(settings, NplmSettings)
+    return PaperBody(settings) if settings.as_in_the_paper else ModernBody(settings)
+
+
+class Network(nn.Module):
+    def __init__(self, vocabulary: Vocabulary, settings: NeuralSettings) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary
+        self.features = Table(len(vocabulary) + 1, settings.m)  # the last row is <s>
+        self.body = _body(settings)
+        vectors = self.features if settings.tied else Table(len(vocabulary), self.body.width)
+        layer = TreeSoftmax if settings.softmax == "tree" else Softmax
+        self.output: Softmax | TreeSoftmax = layer(len(vocabulary), vectors)
+        self.eval()
+        self._last: tuple[Ids, Tensor | None] = np.empty(0, np.int32), None
+
+    @property
+    def device(self) -> torch.device:
+        return self.features.weight.device
+
+    def weights(self) -> dict[str, Tensor]:
+        """Like `state_dict`, with a tied table once."""
+        return {name: t.detach() for name, t in (*self.named_parameters(), *self.named_buffers())}
+
+    def initialise(self, counts: Array, seed: int) -> None:
+        """Small random weights, under an output that starts as the unigram model."""
+        chance = torch.Generator().manual_seed(seed)
+        self.features.weight.normal_(0, 0.1, generator=chance)
+        for name, weight in self.body.named_parameters():
+            if weight.dim() == 2:
+                bound = weight.shape[1] ** -0.5
+                nn.init.uniform_(weight, -bound, bound, generator=chance)
+            else:
+                nn.init.constant_(weight, float(name.endswith("weight")))
+        self.output.bias.weight[:, 0] = torch.from_numpy(np.log(counts / counts.sum()))
+
+    def windows(self, ids: Ids, starts: Array, length: int) -> Tensor:
+        """The words that `length` events from each start are shown; `<s>` where there are none."""
+        at = starts[..., None] + np.arange(-self.body.reach, length - 1)
+        words = ids[at.clip(0, len(ids) - 1)].astype(np.int64)
+        hidden = at < 0
+        if self.body.run == 1:
+            hidden |= words == self.vocabulary.eos
+            for column in range(self.body.reach - 2, -1, -1):
+                hidden[..., column] |= hidden[..., column + 1]
+        words[hidden] = self.vocabulary.bos
+        return torch.from_numpy(words).to(self.device)
+
+    def tops(self, ids: Ids, start: int = 0) -> Iterator[tuple[Array, Tensor]]:
+        """The body's output for the events from `start` on, a block at a time, with their places."""
+        size = max(256, min(8192, 2**23 // (self.body.width + self.features.weight.shape[1])))
+        for low, high in spans(start, len(ids), size):
+            length = high - low if self.body.recurrent else min(self.body.run, high - low)
+            windows = self.windows(ids, np.arange(low, high, length), length)
+            yield np.arange(low, high), self.body(self.features(windows))[: high - low]
+
+    @torch.no_grad()
+    def log_probs(self, ids: Ids, priors: Priors | None = None) -> Floats:
+        scores, score = np.empty(len(ids)), self.output.scorer()
+        self.body.carried = None
+        for at, top in self.tops(ids):
+            targets = torch.from_numpy(ids[at]).to(self.device, torch.int64)
+            scores[at] = score(top, targets, priors and priors(at))
+            if len(at) < len(ids):
+                progress.report("scoring", at[-1] / len(ids))
+        return scores
+
+    @torch.no_grad()
+    def distribution(self, history: Ids, priors: Priors | None = None) -> Floats:
+        ids, start = np.append(history, np.int32(0)), len(history)
+        if self.body.recurrent:  # carry on from the last call where this history continues it
+            read, state = self._last
+            carries_on = state is not None and len(read) < len(history)
+            carries_on = carries_on and np.array_equal(read, history[: len(read)])
+            start, self.body.carried = (len(read) + 1, state) if carries_on else (0, None)
+        for at, top in self.tops(ids, start):
+            last = top[-1:], priors and priors(at[-1:])
+        self._last = ids[:-1], self.body.carried
+        return self.output.distributions(*last)[0].numpy()
+
+    @torch.no_grad()
+    def accuracy(self, ids: Ids, priors: Priors | None = None) -> float:
+        """How often the likeliest word is the next one."""
+        self.body.carried, right = None, 0
+        for at, top in self.tops(ids):
+            for low, high in spans(0, len(at), 64):
+                probs = self.output.distributions(top[low:high], priors and priors(at[low:high]))
+                right += np.count_nonzero(probs.numpy().argmax(axis=1) == ids[at[low:high]])
+        return float(right / len(ids))

@@ -1,0 +1,111 @@
+"""An n-gram's next-word probabilities for many histories at once, as a network's prior."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmduel import progress
+from lmduel.arrays import Array, Ids
+from lmduel.baselines.smoother import Smoother
+from lmduel.compiled import kernel
+from lmduel.errors import InputError
+from lmduel.memory import require_memory
+from lmduel.model import Model, Training
+from lmduel.neural.network import Priors
+from lmduel.neural.softmax import Prior
+
+
+def _smoother(model: Model) -> Smoother:
+    if not isinstance(model, Smoother):
+        raise InputError("base must be a smoothed n-gram, such as kn:n=5")
+    return model
+
+
+def priors(model: Model, ids: Ids) -> Priors:
+    """For the events of `ids`, and for the one after them."""
+    base, ids = _smoother(model), np.append(ids, np.int32(0))
+
+    def at(places: Array) -> Prior:
+        contexts = base.trie.match_text(ids, places[0], places[-1] + 1, base.vocabulary.eos).contexts
+
+        def prior(low: int, high: int, words: Tensor) -> Tensor:
+            probs = np.empty((high - low, len(words)), np.float32)
+            _fill(base, contexts.T[low:high], np.arange(high - low), words, probs)
+            return torch.from_numpy(probs)
+
+        return prior
+
+    return at
+
+
+def held_out_priors(model: Model, train: Ids, folds: int) -> Priors:
+    """Each training event's prior comes from an n-gram that never saw its part of the text.
+
+    They are divided by the target's own, as the loss takes every logit relative to the target's.
+    """
+    base, folds = _smoother(model), min(folds, len(train))
+    require_memory(16 * len(base.trie) * folds, f"folds={folds}", "lower folds or the base's order")
+    cuts = np.linspace(0, len(train), folds + 1).astype(np.int64)
+    others, contexts, own = [], [], []
+    for low, high in pairwise(cuts.tolist()):
+        progress.report("held-out n-grams", low / len(train))
+        other = type(base)(base.vocabulary, base.settings)
+        with progress.listening(lambda step, fraction: None):
+            other.fit(Training(np.r_[train[:low], train[high:]], train[:0]))
+        match = other.trie.match_text(train, low, high, base.vocabulary.eos)
+        others.append(other)
+        contexts.append(match.contexts.T)
+        own.append(np.exp(-other.score(match)).astype(np.float32))
+    all_contexts, inverse = np.concatenate(contexts), np.concatenate(own)
+
+    def at(places: Array) -> Prior:
+        def prior(low: int, high: int, words: Tensor) -> Tensor:
+            events = places[low:high]
+            fold = np.searchsorted(cuts, events, side="right") - 1
+            probs = np.empty((len(events), len(words)), np.float32)
+            for number, other in enumerate(others):
+                rows = np.flatnonzero(fold == number)
+                _fill(other, all_contexts[events[rows]], rows, words, probs)
+            return torch.from_numpy(probs).mul_(torch.from_numpy(inverse[events])[:, None])
+
+        return prior
+
+    return at
+
+
+def _fill(model: Smoother, contexts: Ids, rows: Array, words: Tensor, probs: Array) -> None:
+    arrays = model.trie.words, model.trie.first, model.log_prob, model.log_backoff
+    _back_off(*arrays, np.ascontiguousarray(contexts), rows, words.cpu().numpy(), probs)
+
+
+@kernel
+def _back_off(
+    last_word: Ids,
+    first: Ids,
+    log_prob: Array,
+    log_backoff: Array,
+    contexts: Ids,
+    rows: Array,
+    words: Array,
+    probs: Array,
+) -> None:
+    """Start from the unigrams; each longer context overwrites the words that it lists."""
+    column = np.full(first[1], -1, np.int32)
+    unigram = np.empty(len(words), np.float32)
+    for at in range(len(words)):
+        column[words[at]], unigram[at] = at, np.exp(log_prob[words[at] + 1])
+    for event in range(len(rows)):
+        row, owed = probs[rows[event]], np.float32(0)
+        for context in contexts[event, 1:]:
+            owed += log_backoff[max(context, 0)]
+        factor = np.exp(owed)
+        for at in range(len(row)):
+            row[at] = unigram[at] * factor
+        for context in contexts[event, 1:]:
+            if context >= 0:
+                owed -= log_backoff[context]
+                for node in range(first[context], first[context + 1]):
+                    if (at := column[last_word[node]]) >= 0:
+                        row[at] = np.exp(log_prob[node] + owed)
