@@ -58,7 +58,7 @@ class NeuralSettings(Settings):
         epochs = self.epochs or self._epochs(tokens, words, steps)
         rate = self.rate or self._usual_rate() * math.sqrt(batch / 1024)
         # Weights fade over about this many epochs. The less text per word, the sooner they must.
-        memory = 1.5 if tokens > 4000 else math.inf
+        memory = 0.7 if tokens > 4000 else math.inf
         decay = 1 / (rate * steps * memory) if self.decay is None else self.decay
         return Plan(epochs=epochs, batch=batch, rate=rate, decay=decay)
 

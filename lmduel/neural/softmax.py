@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from lmduel.arrays import Array, Floats
 from lmduel.compiled import processor_has, spans
-from lmduel.neural import normaliser
+from lmduel.neural import fused
 from lmduel.neural.table import Table
 
 Prior = Callable[[int, int, Tensor], Tensor]
@@ -64,9 +64,11 @@ class Softmax(nn.Module):
         self, top: Tensor, targets: Tensor, words: Tensor, chances: Tensor, prior: Prior | None
     ) -> Tensor:
         """The summed -log p. `words`, in rising order, are the candidates."""
-        own = (top * self.vectors(targets)).sum(dim=1) + self.bias(targets)[:, 0]
-        bias = self.bias(words)[:, 0] - chances.log()
+        own, bias = self._own(top, targets), self.bias(words)[:, 0] - chances.log()
         return BlockedLoss.apply(top, own, self.vectors(words), bias, targets, words, prior)
+
+    def _own(self, top: Tensor, targets: Tensor) -> Tensor:
+        return (top * self.vectors(targets)).sum(dim=1) + self.bias(targets)[:, 0]
 
     def logits(self, top: Tensor) -> Tensor:
         return torch.addmm(self.bias.weight[:, 0], top, self.vectors.weight[: self.words].T)
@@ -77,14 +79,15 @@ class Softmax(nn.Module):
     def scorer(self) -> Callable[[Tensor, Tensor, Prior | None], Floats]:
         """(top, targets, prior) -> exact log-probabilities, while the weights stay as they are."""
         weight = self.vectors.weight[: self.words]
-        if not (weight.is_cpu and normaliser.pays_off(*weight.shape)):
+        if not (weight.is_cpu and fused.pays_off(*weight.shape)):
             return self.log_probs
-        rounded = normaliser.Normaliser(weight.numpy(), self.bias.weight[:, 0].numpy())
+        rounded = fused.round_words(weight.numpy(), self.bias.weight[:, 0].numpy())
 
         def score(top: Tensor, targets: Tensor, prior: Prior | None) -> Floats:
             if prior:
                 return self.log_probs(top, targets, prior)
-            scores = rounded.log_probs(top.numpy(), targets.numpy())
+            own = self._own(top, targets).numpy()
+            scores = fused.log_probs(top.numpy(), own, targets.int().numpy(), rounded)
             again = np.flatnonzero(np.isnan(scores))
             scores[again] = self.log_probs(top[again], targets[again], None)
             return scores
@@ -124,36 +127,51 @@ class BlockedLoss(torch.autograd.Function):
         words: Tensor,
         prior: Prior | None,
     ) -> Tensor:
-        dtype, width = product_type(top.device), top.shape[1]
-        left = _widened(top, torch.ones_like(own), -own)
-        right = _widened(vectors, bias, torch.ones_like(bias)).to(dtype)
-        place = torch.searchsorted(words, targets).clamp_(max=len(words) - 1)[:, None]
-        keep = (words[place] != targets[:, None]).to(dtype)
-        in_bits = (left * math.log2(math.e)).to(dtype)  # exp2 is the faster exponential
-        rows = min(block_rows(len(words), top.device), len(top))
-        block = top.new_empty(rows, len(words), dtype=dtype)
-        pulls, pushes = torch.empty_like(left), torch.empty_like(right, dtype=top.dtype)
-        for low, high in spans(0, len(top), rows):
-            odds = torch.mm(in_bits[low:high], right.T, out=block[: high - low]).exp2_()
-            if prior:
-                odds *= prior(low, high, words).to(odds)
-            odds.scatter_(1, place[low:high], odds.gather(1, place[low:high]) * keep[low:high])
-            pulls[low:high] = odds @ right
-            shares = (left[low:high] / (1 + pulls[low:high, width + 1, None])).to(dtype)
-            if dtype == pushes.dtype:
-                pushes.addmm_(odds.T, shares, beta=min(low, 1))
-            else:
-                (pushes.add_ if low else pushes.copy_)(odds.T @ shares)
+        width, dtype = top.shape[1], product_type(top.device)
+        fuse = top.is_cpu and dtype == top.dtype and not prior and fused.pays_off(*vectors.shape)
+        padded = fused.padded(width + 2) if fuse else math.ceil((width + 2) / 8) * 8
+        left = _widened(top, torch.ones_like(own), -own, padded)
+        right = _widened(vectors, bias, torch.ones_like(bias), padded)
+        place = torch.searchsorted(words, targets).clamp_(max=len(words) - 1)
+        skipped = torch.where(words[place] == targets, place, -1)
+        if fuse:
+            arrays = fused.products(left.numpy(), right.numpy(), width, skipped.int().numpy())
+            pulls, pushes = map(torch.from_numpy, arrays)
+        else:
+            pulls, pushes = products(left, right.to(dtype), width, skipped, words, prior)
         others = pulls[:, width + 1]
-        pulls = pulls / (1 + others[:, None])
-        context.gradients = pulls[:, :width], -pulls[:, width + 1], *pushes.split(width, 1)[:1]
-        context.gradients += (pushes[:, width],)
-        return others.log1p().sum()
+        share = 1 / (1 + others)
+        to_top = pulls[:, :width] * share[:, None]
+        context.gradients = to_top, -others * share, pushes[:, :width], pushes[:, width]
+        return (others.log1p() + 0 * own).sum()  # the fused loops would hide a NaN
 
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         return *(gradient * outer[0] for gradient in context.gradients), None, None, None
 
 
-def _widened(matrix: Tensor, one: Tensor, other: Tensor) -> Tensor:
-    return torch.cat([matrix, one[:, None], other[:, None]], dim=1)
+def products(
+    left: Tensor, right: Tensor, width: int, skipped: Tensor, words: Tensor, prior: Prior | None
+) -> tuple[Tensor, Tensor]:
+    """With odds = exp(left @ right.T), 0 where skipped: odds @ right, and odds.T @ (left / Z)."""
+    dtype, rows = right.dtype, min(block_rows(len(right), left.device), len(left))
+    place, keep = skipped.clamp(min=0)[:, None], (skipped < 0)[:, None]
+    in_bits = (left * math.log2(math.e)).to(dtype)  # exp2 is the faster exponential
+    block = right.new_empty(rows, len(right))
+    if len(right) > rows:  # BLAS is faster when the shorter side is the contiguous one
+        block = block.view(len(right), rows).T
+    pulls, pushes = torch.empty_like(left), torch.zeros_like(right, dtype=left.dtype)
+    for low, high in spans(0, len(left), rows):
+        odds = torch.mm(in_bits[low:high], right.T, out=block[: high - low]).exp2_()
+        if prior:
+            odds *= prior(low, high, words).to(odds)
+        odds.scatter_(1, place[low:high], odds.gather(1, place[low:high]) * keep[low:high])
+        pulls[low:high] = odds @ right
+        shares = left[low:high] * (1 / (1 + pulls[low:high, width + 1, None]))
+        pushes += odds.T @ shares.to(dtype)
+    return pulls, pushes
+
+
+def _widened(matrix: Tensor, one: Tensor, other: Tensor, width: int) -> Tensor:
+    padding = matrix.new_zeros(len(matrix), width - matrix.shape[1] - 2)
+    return torch.cat([matrix, one[:, None], other[:, None], padding], dim=1)
