@@ -72,9 +72,10 @@ def log_probs(top: Array, own: Array, targets: Array, words: Rounded) -> Floats:
     return np.concatenate(over_spans(work, 0, len(top), _BLOCK))
 
 
-def products(left: Array, right: Array, width: int, skipped: Array) -> tuple[Array, Array]:
+def products(left: Array, right: Array, vectors: Array, skipped: Array) -> tuple[Array, Array]:
     """What `softmax.products` computes. Threads share out the words, so sums keep their order."""
-    words = round_words(np.ascontiguousarray(right[:, :width]), right[:, width])
+    width = vectors.shape[1]
+    words = round_words(vectors, right[:, width])
     size = len(words.units)
     pulls, pushes = np.empty_like(left), _aligned(size, left.shape[1])
     pushes[:] = 0

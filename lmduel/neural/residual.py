@@ -107,5 +107,6 @@ def _back_off(
             if context >= 0:
                 owed -= log_backoff[context]
                 for node in range(first[context], first[context + 1]):
-                    if (at := column[last_word[node]]) >= 0:
-                        row[at] = np.exp(log_prob[node] + owed)
+                    place = column[last_word[node]]
+                    if place >= 0:
+                        row[place] = np.exp(log_prob[node] + owed)

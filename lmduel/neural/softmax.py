@@ -135,8 +135,8 @@ class BlockedLoss(torch.autograd.Function):
         place = torch.searchsorted(words, targets).clamp_(max=len(words) - 1)
         skipped = torch.where(words[place] == targets, place, -1)
         if fuse:
-            arrays = fused.products(left.numpy(), right.numpy(), width, skipped.int().numpy())
-            pulls, pushes = map(torch.from_numpy, arrays)
+            arrays = (tensor.detach().numpy() for tensor in (left, right, vectors, skipped.int()))
+            pulls, pushes = map(torch.from_numpy, fused.products(*arrays))
         else:
             pulls, pushes = products(left, right.to(dtype), width, skipped, words, prior)
         others = pulls[:, width + 1]
