@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, get_type_hints
+from typing import Any, ClassVar, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from lmduel.arrays import Array, Floats, Ids
 from lmduel.corpora.vocabulary import Vocabulary
@@ -20,6 +21,13 @@ class Settings(BaseModel):
     """The keys of a spec. A model names its own subclass by annotating `settings`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _from_text(cls, value: object, info: ValidationInfo) -> object:
+        """A tuple is written with slashes."""
+        kind = cls.model_fields[info.field_name or ""].annotation
+        return value.split("/") if isinstance(value, str) and get_origin(kind) is tuple else value
 
     def builds_on(self) -> list[str]:
         """Specs of the fitted models that `fit` needs as `Training.parts`."""
@@ -62,6 +70,7 @@ class Model(ABC):
     kind: str = "classical"
     seeded: ClassVar[bool] = False  # whether `Training.seed` changes the fit
     needs_valid: ClassVar[bool] = False
+    auditable: ClassVar[bool] = True
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings | None = None) -> None:
         self.vocabulary = vocabulary
@@ -109,7 +118,7 @@ class Model(ABC):
         self._remembered.append((ids, log_probs))
 
     def scored(self, ids: Ids) -> Floats:
-        """`log_probs`, without doing again what was remembered for this very array."""
-        known = (log_probs for seen, log_probs in self._remembered if seen is ids)
+        """`log_probs`, without doing again what was remembered for these events."""
+        known = (log_probs for seen, log_probs in self._remembered if np.array_equal(seen, ids))
         found = next(known, None)
         return self.log_probs(ids) if found is None else found

@@ -45,6 +45,13 @@ def read_arpa(path: PathLike) -> BackoffModel:
     return reader.model(sections)
 
 
+def read_vocabulary(path: PathLike) -> Vocabulary:
+    with open_bytes(Path(path)) as file:
+        reader = _Reader(str(path))
+        reader.sections(file, stop_after=1)
+    return reader.vocabulary
+
+
 def _blocks(file: IO[bytes]) -> Iterator[tuple[tuple[int, int], bytes]]:
     """Whole lines, each under (headings so far, the length that the last one names, or _END)."""
     heading = (0, 0)
@@ -72,7 +79,7 @@ class _Reader:
     def fail(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}, line {line or self.line}: {problem}")
 
-    def sections(self, file: IO[bytes]) -> list[Section]:
+    def sections(self, file: IO[bytes], stop_after: int | None = None) -> list[Section]:
         sections: list[Section] = []
         for (number, length), group in groupby(_blocks(file), key=lambda block: block[0]):
             blocks: Iterable[bytes] = (block for _, block in group)
@@ -90,6 +97,8 @@ class _Reader:
                 blocks = list(blocks)
                 self._learn_words(b"".join(blocks))
             sections.append(self._section(length, blocks))
+            if length == stop_after:
+                return sections
         length = len(sections)
         if not self.sizes:
             raise InputError(f"{self.name} is empty, not a model")
@@ -118,6 +127,8 @@ class _Reader:
             elif line:
                 raise self.fail(f"expected 'ngram {len(self.sizes) + 1}=COUNT' or \\1-grams:")
             self.line += 1
+        if text.startswith(b"mmap lm "):
+            raise InputError(f"{self.name} is a KenLM binary; in a run, name it as kenlm:path=FILE")
         if not self.sizes:
             raise InputError(
                 f"{self.name} is neither an lmduel model nor an ARPA file in UTF-8: "

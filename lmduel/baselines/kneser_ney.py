@@ -18,7 +18,9 @@ class KneserNey(Smoother):
     settings: KneserNeySettings
 
     def estimate(self, counts: Counts, keep: Array) -> tuple[Array, Array]:
-        adjusted = continuation_counts(counts)
+        return self.estimate_from(counts, keep, continuation_counts(counts))
+
+    def estimate_from(self, counts: Counts, keep: Array, adjusted: Ids) -> tuple[Array, Array]:
         discounts = np.tile(FALLBACK_DISCOUNTS, (counts.trie.order + 1, 1))
         undefined = []
         for length in range(1, counts.trie.order + 1):

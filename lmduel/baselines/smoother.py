@@ -20,11 +20,6 @@ class SmootherSettings(OrderSettings):
     cutoffs: tuple[NonNegativeInt, ...] = (0,)
     prune: float = Field(0, ge=0)
 
-    @field_validator("cutoffs", mode="before")
-    @classmethod
-    def _slashes(cls, value: object) -> object:
-        return value.split("/") if isinstance(value, str) else value
-
     @field_validator("cutoffs")
     @classmethod
     def _rising(cls, value: tuple[int, ...]) -> tuple[int, ...]:

@@ -9,18 +9,22 @@ import numpy as np
 from lmduel.arrays import Floats
 from lmduel.baselines.assemble import assemble
 from lmduel.baselines.backoff import BackoffModel, normalising_backoffs
+from lmduel.baselines.imported import over_vocabulary
 from lmduel.baselines.ngram import NgramModel
 from lmduel.baselines.trie import Trie
 from lmduel.compiled import over_spans
 from lmduel.errors import InputError
 from lmduel.mixture import Mixture
 from lmduel.model import Model
+from lmduel.never_seen import NeverSeenShare
 
 
 def as_backoff(model: Model) -> BackoffModel:
     """The model itself if it is a back-off model, or else the nearest one."""
     if isinstance(model, BackoffModel):
         return model
+    if isinstance(model, NeverSeenShare):
+        return _with_never_seen(model)
     parts = _weighted_parts(model, 1.0)
     tries = [part.trie for _, part in parts]
     listed = [
@@ -35,6 +39,11 @@ def as_backoff(model: Model) -> BackoffModel:
     merged = BackoffModel(model.vocabulary)
     merged.adopt(trie, prob, normalising_backoffs(trie, suffix, prob, np.ones(len(trie), bool)))
     return merged
+
+
+def _with_never_seen(model: NeverSeenShare) -> BackoffModel:
+    """The never-seen words become unigrams, with their share of that of `<unk>`."""
+    return over_vocabulary(as_backoff(model.parts[0]), model.vocabulary, model.details["share"])[0]
 
 
 def _weighted_parts(model: Model, weight: float) -> list[tuple[float, NgramModel]]:

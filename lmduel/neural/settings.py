@@ -112,7 +112,7 @@ class LogBilinearSettings(NplmSettings):
     """Mnih and Hinton's model is the tied NPLM without a hidden layer."""
 
     m: int = Field(100, ge=1, le=WIDEST)
-    h: Literal[0] = 0
+    h: int = Field(0, ge=0, le=0)
     direct: bool = True
     tied: bool = True
 

@@ -1,0 +1,86 @@
+"""A mixture whose weights are a softmax of features of the history, fitted on validation.
+
+The features say how well training knows the last words, whether this text has used them lately,
+and which of the commonest words came last.
+"""
+
+import numpy as np
+
+from lmduel.arrays import Array, Floats, Ids
+from lmduel.baselines.frequencies import Frequencies
+from lmduel.baselines.recency import context_keys, faded_counts
+from lmduel.compiled import spans
+from lmduel.mixture import Mixture
+from lmduel.model import State, Training
+
+_ORDER, _COMMON_WORDS, _SPANS = 4, 24, (30, 1000)
+_STEPS, _BATCH, _RATE = 600, 2048, 0.05
+_PENALTY = 2.0  # on the squared coefficients, so a small validation text leaves them near zero
+
+
+class ContextMixture(Mixture):
+    def fit(self, data: Training) -> None:
+        super().fit(data)
+        self.seen = Frequencies.of(data.train, self.vocabulary, _ORDER)
+        counts = self.seen.count[self.seen.trie.level(1)]
+        self.common = np.argsort(-counts, kind="stable")[:_COMMON_WORDS]
+        features = self._features(data.valid)
+        self.centre = features.sum(axis=0, dtype=np.float64) / max(len(features), 1)
+        self.centre[0] = 0
+        self.coefficients = np.zeros((features.shape[1], len(self.parts)))
+        if len(features):
+            self._climb(features, self.part_probs(data.valid))
+
+    def _features(self, ids: Ids) -> Array:
+        match = self.seen.match(ids, self.vocabulary)
+        columns: list[Array] = [np.ones(len(ids))]
+        for contexts, count in zip(match.contexts[1:], self.seen.context_counts(match)[1:], strict=True):
+            followers = self.seen.trie.first[contexts + 1] - self.seen.trie.first[contexts]
+            columns += [count > 0, np.log1p(count) / 3, np.log1p(followers * (count > 0)) / 3]
+        for key in context_keys(ids, _ORDER)[1:]:
+            for span in _SPANS:
+                lately = faded_counts(key[:-1], span)
+                columns += [lately / (lately + 0.1), np.log1p(lately) / 2]
+        before = np.r_[self.vocabulary.eos, ids][:-1]
+        columns += [before == word for word in self.common]
+        return np.array(columns, np.float32).T
+
+    def _weights(self, features: Array) -> Floats:
+        logits = (features - self.centre) @ self.coefficients + np.log(self.weights)
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def _climb(self, features: Array, probs: Floats) -> None:
+        """Adam on the penalised likelihood."""
+        chance, features = np.random.RandomState(0), np.ascontiguousarray(features)
+        mean, square = np.zeros((2, *self.coefficients.shape))
+        for step in range(1, _STEPS + 1):
+            batch = chance.randint(len(features), size=_BATCH)
+            weights = self._weights(features[batch])
+            shares = weights * probs[batch]
+            surplus = shares / shares.sum(axis=1, keepdims=True) - weights
+            gradient = (features[batch] - self.centre).T @ surplus / _BATCH
+            gradient -= _PENALTY * self.coefficients / len(features)
+            mean += 0.1 * (gradient - mean)
+            square += (gradient**2 - square) / min(step, 100)
+            self.coefficients += _RATE * (1 - step / _STEPS) * mean / (np.sqrt(square) + 1e-9)
+
+    def weights_along(self, ids: Ids) -> Floats:
+        features = self._features(ids)
+        blocks = [self._weights(features[low:high]) for low, high in spans(0, len(ids), 1 << 16)]
+        return np.concatenate([np.empty((0, len(self.parts))), *blocks])
+
+    def state(self) -> State:
+        own = {"common": self.common, "centre": self.centre, "coefficients": self.coefficients}
+        return super().state() | self.seen.state() | own
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.seen, self.common = Frequencies.from_state(state), state["common"]
+        self.centre, self.coefficients = state["centre"], state["coefficients"]
+
+    def parameters(self) -> int:
+        return (super().parameters() or 0) + self.coefficients.size
+
+    def forgets_at_sentence_end(self) -> bool:
+        return False

@@ -1,0 +1,94 @@
+"""An ARPA file as a contender: a true distribution over the corpus's vocabulary.
+
+Its words that the corpus lacks give their probability to `<unk>`. The corpus's words that it lacks
+share its own `<unk>` equally with `<unk>`, so a smaller vocabulary gains it nothing.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from lmduel.arrays import Array, Ids
+from lmduel.baselines.arpa_reader import read_arpa, read_vocabulary
+from lmduel.baselines.assemble import assemble
+from lmduel.baselines.backoff import BackoffModel, normalising_backoffs
+from lmduel.corpora.tokens import UNK
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.errors import InputError
+from lmduel.model import Settings, Training
+
+
+class ArpaSettings(Settings):
+    path: Path
+
+    def check(self, vocabulary: Vocabulary, train: Ids) -> None:
+        read_vocabulary(self.path)
+
+
+class ImportedArpa(BackoffModel):
+    settings: ArpaSettings
+
+    def fit(self, data: Training) -> None:
+        source = read_arpa(self.settings.path)
+        try:
+            model, missing, extra = over_vocabulary(source, self.vocabulary)
+        except InputError as error:
+            raise InputError(f"{self.settings.path} {error}") from None
+        self.restore(model.state())
+        self.details["n"] = self.trie.order
+        if missing or extra:
+            self.notes.append(
+                f"its vocabulary differs: {missing:,} words that it lacks share its <unk>, "
+                f"and {extra:,} words of its own count as <unk>"
+            )
+
+
+def over_vocabulary(
+    source: BackoffModel, vocabulary: Vocabulary, missing_share: float | None = None
+) -> tuple[BackoffModel, int, int]:
+    """The model, and how many words `source` lacks and has too many."""
+    theirs = [vocabulary.index.get(word, UNK) for word in source.vocabulary.words]
+    new_id = np.array([*theirs, vocabulary.bos], np.int32)
+    is_extra = new_id == UNK
+    is_extra[UNK] = False
+    old, old_suffix = source.trie, source.trie.suffixes()
+    old_prob = np.exp(source.log_prob, dtype=np.float64)
+    old_backoff = np.exp(source.log_backoff, dtype=np.float64)
+
+    kept, listed = [], []
+    for length in range(2, old.order + 1):
+        rows = old.rows(length, *old.span(length))
+        can_occur = ~is_extra[rows[:, :-1]].any(axis=1) & (rows[:, 1:] != old.bos - 1).all(axis=1)
+        kept.append(np.flatnonzero(can_occur))
+        listed.append(new_id[rows[can_occur]])
+    trie, suffix, nodes = assemble(len(vocabulary), listed)
+    del listed
+
+    prob = np.zeros(len(trie))
+    prob[1 : trie.bos] = np.bincount(new_id[:-1], old_prob[1 : old.bos], len(vocabulary))
+    missing = _share_unknown(prob[1 : trie.bos], old_prob[1 + UNK], missing_share)
+    for length, (places, new) in enumerate(zip(kept, nodes, strict=True), 2):
+        # An n-gram is what backing off gives, and a surplus. Those that merge add their surpluses.
+        before, weight = places + old.bounds[length], old_backoff[old.parents(length)[places]]
+        surplus = old_prob[before] - weight * old_prob[old_suffix[before]]
+        prob[new] = weight * prob[suffix[new]]
+        np.add.at(prob, new, surplus)
+        prob[trie.level(length)] = prob[trie.level(length)].clip(1e-30)
+    prob[0] = 1
+    model = BackoffModel(vocabulary)
+    model.adopt(trie, prob, normalising_backoffs(trie, suffix, prob, np.ones(len(trie), bool)))
+    return model, missing, int(np.count_nonzero(is_extra))
+
+
+def _share_unknown(unigrams: Array, unknown: float, share: float | None) -> int:
+    lacking = np.flatnonzero(unigrams == 0)
+    if len(lacking) and not unknown:
+        raise InputError(
+            f"has no probability for <unk>, so none for {len(lacking):,} of the corpus's words; "
+            "estimate it again with an open vocabulary"
+        )
+    if len(lacking):
+        given = unknown * (share or len(lacking) / (len(lacking) + 1))
+        unigrams[lacking] = given / len(lacking)
+        unigrams[UNK] -= given
+    return len(lacking)

@@ -1,0 +1,73 @@
+"""Skip n-grams: Kneser-Ney given chosen earlier words, backing off from the farthest."""
+
+import numpy as np
+from pydantic import Field, PositiveInt, field_validator
+
+from lmduel.arrays import Floats, Ids
+from lmduel.baselines.assemble import assemble
+from lmduel.baselines.counts import Counts
+from lmduel.baselines.kneser_ney import KneserNey
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.memory import require_memory
+from lmduel.model import HIGHEST_ORDER, Model, Settings, State, Training
+
+
+class SkipSettings(Settings):
+    words: tuple[PositiveInt, ...] = Field((2,), min_length=1, max_length=5)  # how far back each is
+
+    @field_validator("words")
+    @classmethod
+    def _distinct_and_near(cls, value: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(value)) < len(value) or max(value) >= HIGHEST_ORDER:
+            raise ValueError(f"give different distances below {HIGHEST_ORDER}, such as 1/3")
+        return tuple(sorted(value))
+
+    def check(self, vocabulary: Vocabulary, train: Ids) -> None:
+        needed = 60 * len(train) * (len(self.words) + 1) ** 2
+        require_memory(needed, "this skip n-gram", "give fewer distances or use less text")
+
+
+class SkipNgram(Model):
+    settings: SkipSettings
+
+    def _histories(self, ids: Ids) -> Ids:
+        """(events, distances), farthest first; `<s>` stands for what is before the sentence."""
+        places = np.arange(len(ids))
+        starts = self.vocabulary.sentence_starts(ids)
+        start = starts[np.searchsorted(starts, places, side="right") - 1]
+        back = places[:, None] - np.array(self.settings.words[::-1])
+        return np.where(back >= start[:, None], ids[back.clip(0)], np.int32(self.vocabulary.bos))
+
+    def fit(self, data: Training) -> None:
+        rows = np.c_[self._histories(data.train), data.train]
+        lower = [rows[:0, :length] for length in range(2, rows.shape[1])]
+        trie, suffix, nodes = assemble(len(self.vocabulary), [*lower, rows])
+        count = np.bincount(nodes[-1], minlength=len(trie)).astype(np.int32)
+        for length in range(trie.order, 1, -1):  # below the top, continuation counts
+            level = trie.level(length)
+            np.add.at(count, suffix[level][count[level] > 0], np.int32(1))
+        self.table = KneserNey(self.vocabulary)
+        keep = np.ones(len(trie), bool)
+        self.table.adopt(trie, *self.table.estimate_from(Counts(trie, count, suffix), keep, count))
+        self.notes += self.table.notes
+
+    def log_probs(self, ids: Ids) -> Floats:
+        return self.table.score(self.table.trie.match_rows(self._histories(ids), ids))
+
+    def distribution(self, history: Ids) -> Floats:
+        recent = self._histories(np.append(history[-HIGHEST_ORDER:], np.int32(0)))[-1:]
+        words = np.arange(len(self.vocabulary), dtype=np.int32)
+        return np.exp(self.table.score(self.table.trie.match_rows(recent, words)))
+
+    def state(self) -> State:
+        return self.table.state()
+
+    def restore(self, state: State) -> None:
+        self.table = KneserNey(self.vocabulary)
+        self.table.restore(state)
+
+    def parameters(self) -> int:
+        return self.table.parameters()
+
+    def forgets_at_sentence_end(self) -> bool:
+        return True

@@ -1,0 +1,1 @@
+"""Specs, suites, running, the audit, stored results and regression checks."""

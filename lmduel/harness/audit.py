@@ -1,0 +1,53 @@
+"""Every row is audited: its scores must come from a distribution that cannot see ahead."""
+
+import numpy as np
+
+from lmduel.arrays import Array, Floats, Ids
+from lmduel.corpora.tokens import UNK
+from lmduel.errors import ModelError
+from lmduel.model import Model
+
+SAMPLES = 16
+_REACH = 20_000  # a model that carries state must read every history from its start
+_SUM_TOLERANCE = 1e-4
+_EACH_TOLERANCE, _MEAN_TOLERANCE = 1e-2, 5e-4  # in nats: rounding is small, and goes both ways
+
+
+def checked_scores(model: Model, ids: Ids, split: str) -> Floats:
+    scores = np.asarray(model.scored(ids.copy()), np.float64)
+    if scores.shape != ids.shape:
+        raise ModelError(f"it gave {scores.size:,} scores for the {len(ids):,} {split} events")
+    for at in np.flatnonzero(~(np.isfinite(scores) & (scores <= 1e-4)))[:1]:
+        word = model.vocabulary.words[ids[at]]
+        what = "a probability of zero" if scores[at] == -np.inf else f"log p = {scores[at]:.3g}"
+        raise ModelError(f"it gave {split} event {at + 1:,} ({word}) {what}")
+    return scores
+
+
+def audit(model: Model, ids: Ids, scores: Floats, split: str) -> None:
+    gaps = []
+    for at in _places(ids[:_REACH], model.vocabulary.eos).tolist():
+        where = f"failed the audit at {split} event {at + 1:,}"
+        probs = np.asarray(model.distribution(ids[:at].copy()), np.float64)
+        if probs.shape != (len(model.vocabulary),):
+            raise ModelError(f"{where}: {probs.size:,} values for {len(model.vocabulary):,} words")
+        if not abs(probs.sum() - 1) <= _SUM_TOLERANCE:
+            raise ModelError(f"{where}: the next-word distribution sums to {probs.sum():.6g}, not 1")
+        if probs.min() <= 0:
+            word = model.vocabulary.words[probs.argmin()]
+            raise ModelError(f"{where}: the probability of {word} is not above zero")
+        gaps.append(scores[at] - np.log(probs[ids[at]]))
+        if abs(gaps[-1]) > _EACH_TOLERANCE:
+            raise ModelError(
+                f"{where}: it scored {np.exp(scores[at]):.4g}, but its distribution from the "
+                f"history alone gives {probs[ids[at]]:.4g}; it may be looking ahead"
+            )
+    if np.median(gaps) > _MEAN_TOLERANCE:
+        raise ModelError(f"failed the audit on {split}: its scores lie above its distribution")
+
+
+def _places(ids: Ids, eos: int) -> Array:
+    """Where mistakes gather (both ends, markers, just after them), and others at random."""
+    markers = np.r_[np.flatnonzero(ids == eos)[:1], np.flatnonzero(ids == UNK)[:1]]
+    drawn = np.random.RandomState(0).randint(len(ids), size=SAMPLES)
+    return np.unique(np.r_[0, 1, markers, markers + 1, drawn, len(ids)].clip(0, len(ids) - 1))

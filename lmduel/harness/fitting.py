@@ -1,0 +1,141 @@
+"""The work of one node: fit, score, audit, store."""
+
+import importlib
+import json
+import time
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from lmduel import progress
+from lmduel.arrays import Floats, Ids
+from lmduel.errors import LmduelError, ModelError
+from lmduel.evaluation import spread_sample
+from lmduel.harness import inputs, registry
+from lmduel.harness.audit import audit, checked_scores
+from lmduel.harness.graph import Data, Node
+from lmduel.harness.outside_scores import OutsideSettings, read_scores
+from lmduel.harness.saving import UnsavableError, pack, unpack
+from lmduel.harness.store import Entry, Store
+from lmduel.model import Model, Training
+
+TRAIN_SAMPLE = 20_000
+
+
+def scored_splits(data: Data) -> dict[str, Ids]:
+    sample = data.train[spread_sample(len(data.train), TRAIN_SAMPLE)]
+    return {"valid": data.valid, **data.tests, "train": sample}
+
+
+class Fitter:
+    def __init__(self, data: Data, store: Store) -> None:
+        self.data, self.store = data, store
+        self._unsavable: dict[str, Model] = {}
+
+    def data_for(self, node: Node) -> Data:
+        return self.data.seen_only if node.seen_only else self.data
+
+    def fit(self, node: Node, parts: list[Model]) -> Model:
+        data = self.data_for(node)
+        model = node.spec.model(data.vocabulary, node.spec.settings)
+        # A user's model gets copies, so that it cannot spoil the text for the rows after it.
+        given = np.asarray if registry.is_ours(node.spec.family) else np.array
+        checkpoint = self.store.checkpoint(node.key)
+        model.fit(Training(given(data.train), given(data.valid), parts, node.seed, node.device, checkpoint))
+        if isinstance(model.settings, OutsideSettings):
+            for split, ids in (("valid", data.valid), ("test", data.tests["test"])):
+                model.remember(ids, read_scores(model.settings, split, data.vocabulary, ids))
+        return model
+
+    def load(self, node: Node) -> Model:
+        """A finished node's model, which remembers its scores."""
+        if node.key in self._unsavable:
+            return self._unsavable[node.key]
+        entry = self.store.read(node.key, verify=False)
+        if saved := entry.facts["saved"]:
+            parts = {part.key: part for part in node.parts}
+            model = unpack(entry.arrays, saved, lambda key: self.load(parts[key]))
+        else:
+            model = self._unsavable[node.key] = self.fit(node, [self.load(p) for p in node.parts])
+        for split, ids in scored_splits(self.data_for(node)).items():
+            if (scores := entry.scores(split)) is not None:
+                model.remember(ids, scores)
+        return model
+
+    def complete(self, node: Node) -> str | None:
+        """Store the node's entry, or return why it failed. A full disk is not the row's fault."""
+        try:
+            entry = self._entry(node)
+        except LmduelError as error:
+            return str(error)
+        except Exception as error:  # one broken model must not cost the others
+            if isinstance(error, OSError) and registry.is_ours(node.spec.family):
+                raise
+            return f"{type(error).__name__}: {error}{_place(error)}"
+        self.store.write(node.key, entry)
+        return None
+
+    def _entry(self, node: Node) -> Entry:
+        family, data = node.spec.family, self.data_for(node)
+        parts = [self.load(part) for part in node.parts]
+        if node.spec.model.__module__.startswith("lmduel.neural"):
+            importlib.import_module("lmduel.neural.training")  # not part of the model's cost
+        audited = all(spec.model.auditable for spec in node.spec.walk())
+        with nullcontext() if registry.is_ours(family) else inputs.recording(family):
+            began = time.perf_counter()
+            model = self.fit(node, parts)
+            fit_seconds = time.perf_counter() - began
+            scores, score_seconds = _score(model, scored_splits(data), audited)
+        read = {} if registry.is_ours(family) else inputs.digests(family, type(model).__module__)
+        for part in node.parts:
+            read |= self.store.read(part.key, verify=False).facts["inputs"]
+        try:
+            arrays, saved = pack(model, {id(m): n.key for m, n in zip(parts, node.parts, strict=True)})
+        except UnsavableError:
+            arrays, saved, self._unsavable[node.key] = {}, None, model
+        parameters = model.parameters()
+        facts: dict[str, Any] = {
+            "key": node.key,
+            "spec": str(node.spec.parts[0] if family == registry.NEVER_SEEN else node.spec),
+            "tokens": len(data.train),
+            "inputs": read,
+            "saved": saved,
+            "audited": audited,
+            "notes": model.notes,
+            "details": model.details,
+            "parameters": parameters and int(parameters),
+            "fit_seconds": fit_seconds,
+            "score_seconds": score_seconds,
+        }
+        if any(np.asarray(array).dtype.kind not in "biuf" for array in arrays.values()):
+            raise ModelError("state() must give arrays of numbers")
+        json.dumps(facts)  # so that details which are not JSON fail this row alone
+        return Entry(facts, arrays | {f"scores/{split}": s for split, s in scores.items()})
+
+
+def _score(model: Model, splits: dict[str, Ids], audited: bool) -> tuple[dict[str, Floats], float]:
+    """Each split's scores, and the seconds that validation and test took."""
+    scores, seconds = {}, 0.0
+    for split, ids in splits.items():
+        is_main = split in ("valid", "test")
+        if not (audited or is_main):
+            continue
+        with progress.within(split):
+            progress.report("scoring")
+            began = time.perf_counter()
+            scores[split] = checked_scores(model, ids, split)
+            seconds += is_main * (time.perf_counter() - began)
+            if audited and is_main:
+                audit(model, ids, scores[split], split)
+    return scores, seconds
+
+
+def _place(error: Exception) -> str:
+    """The last line outside the libraries, for want of a traceback."""
+    place, trace = "", error.__traceback__
+    while trace:
+        if "site-packages" not in (file := trace.tb_frame.f_code.co_filename):
+            place = f" ({file}, line {trace.tb_lineno})"
+        trace = trace.tb_next
+    return place

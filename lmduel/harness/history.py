@@ -1,0 +1,103 @@
+"""Perplexity over commits: a file that is only ever appended to, one JSON object to a line."""
+
+import os
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import Field, ValidationError
+
+from lmduel.corpora.sources import open_text
+from lmduel.errors import InputError
+from lmduel.files import cache_folder
+from lmduel.harness.gate import has_figures, tolerance_of
+from lmduel.harness.results import Record, Results
+
+FORMAT_VERSION = 1
+
+
+class Point(Record):
+    format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
+    commit: str
+    created: str
+    corpus: str
+    name: str
+    valid_ppl: float = Field(gt=0, allow_inf_nan=False)
+    test_ppl: float = Field(gt=0, allow_inf_nan=False)
+    tolerance: float
+    signature: str
+    train_hash: str
+
+
+@dataclass(frozen=True)
+class Move:
+    point: Point
+    before: float | None  # None: the signature changed, so nothing can be said
+
+
+def read_history(path: Path) -> list[Point]:
+    with open_text(path, "utf-8-sig") as file:
+        lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
+    points = []
+    for number, line in lines:
+        try:
+            points.append(Point.model_validate_json(line))
+        except ValidationError:
+            raise InputError(f"{path}, line {number}: not a history record of this version") from None
+    return points
+
+
+def append_run(path: Path, results: Results, commit: str | None) -> list[Point]:
+    """Returns the points that were not there yet."""
+    if not commit:
+        commit = (results.environment.get("git_commit") or "")[:12]
+        if not commit:
+            raise InputError("the run was made outside a git repository; label it with --commit")
+        commit += "+dirty" * bool(results.environment.get("git_dirty"))
+    shared = {"commit": commit, "created": results.created, "corpus": results.corpus.name}
+    shared["train_hash"] = results.corpus.train_hash
+    points = [
+        Point.model_validate(row.model_dump() | shared | {"tolerance": tolerance_of(results, row)})
+        for row in results.rows
+        if has_figures(row)
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with FileLock(cache_folder() / "history.lock"):
+        known = read_history(path) if path.exists() else []
+        points = [point for point in points if point not in known]
+        text = "".join(point.model_dump_json() + "\n" for point in points)
+        if known and points and not path.read_bytes().endswith(b"\n"):
+            text = "\n" + text
+        size = path.stat().st_size if path.exists() else 0
+        try:
+            with path.open("a", encoding="utf-8", newline="\n") as file:
+                file.write(text)
+        except OSError:
+            os.truncate(path, size)  # half a line would spoil the file
+            raise
+    return points
+
+
+def by_row(points: list[Point]) -> dict[tuple[str, str], list[Point]]:
+    series: dict[tuple[str, str], list[Point]] = {}
+    for point in points:
+        series.setdefault((point.corpus, point.name), []).append(point)
+    return series
+
+
+def find_moves(points: list[Point]) -> list[Move]:
+    """A row moves where it leaves, by more than its tolerance, its median since it last moved."""
+    moves = []
+    for series in by_row(points).values():
+        level = series[:1]
+        for point in series[1:]:
+            median = statistics.median(one.test_ppl for one in level)
+            comparable = point.signature == level[0].signature
+            if comparable and abs(point.test_ppl / median - 1) <= point.tolerance:
+                level.append(point)
+            else:
+                moves.append(Move(point, median if comparable else None))
+                level = [point]
+    return moves

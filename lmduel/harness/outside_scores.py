@@ -1,0 +1,62 @@
+"""A row made of log-probabilities that were computed elsewhere. It cannot be audited."""
+
+import math
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from lmduel.arrays import Floats, Ids
+from lmduel.corpora.sources import open_text
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.errors import InputError
+from lmduel.model import Model, Settings, Training
+
+
+class OutsideSettings(Settings):
+    valid: Path
+    test: Path
+    base: Literal["e", "2", "10"] = "e"
+    kind: Literal["classical", "neural", "mixture"] = "neural"
+
+
+class OutsideScores(Model):
+    """The harness reads the files, and hands the scores over with `remember`."""
+
+    settings: OutsideSettings
+    auditable = False
+
+    def fit(self, data: Training) -> None:
+        pass
+
+    def log_probs(self, ids: Ids) -> Floats:
+        raise InputError("a row of scores has none for any other text")
+
+    def distribution(self, history: Ids) -> Floats:
+        raise InputError("a row of scores has no next-word distribution")
+
+
+def read_scores(settings: OutsideSettings, split: str, vocabulary: Vocabulary, ids: Ids) -> Floats:
+    """From lines of an event and its log-probability, which must be the split's events."""
+    path, scores = getattr(settings, split), []
+    events = [vocabulary.words[word] for word in ids.tolist()]
+    with open_text(path, "utf-8-sig") as file:
+        for number, line in enumerate(file, 1):
+            if not (fields := line.split()):
+                continue
+            try:
+                word, score = fields[0], float(fields[1]) if len(fields) == 2 else math.nan
+            except ValueError:
+                score = math.nan
+            if not -math.inf < score <= 1e-6:
+                problem = "expected an event, then its log-probability: finite and at most 0"
+                raise InputError(f"{path}, line {number}: {problem}")
+            if len(scores) < len(events) and word != events[len(scores)]:
+                raise InputError(
+                    f"{path}, line {number}: the {split} split has {events[len(scores)]} here, not "
+                    f"{word}; score the events that lmduel corpora --export writes"
+                )
+            scores.append(score)
+    if len(scores) != len(events):
+        raise InputError(f"{path} has {len(scores):,} scores for {len(events):,} {split} events")
+    return np.array(scores) * (1 if settings.base == "e" else math.log(int(settings.base)))

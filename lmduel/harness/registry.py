@@ -1,0 +1,131 @@
+"""From a family's name to its class: ours, an installed plug-in's, or one in a user's file."""
+
+import hashlib
+import importlib
+import re
+import sys
+import types
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+from lmduel.errors import InputError
+from lmduel.harness import inputs
+from lmduel.model import Model
+
+FAMILIES = {
+    "katz": "baselines.katz:Katz",
+    "jm": "baselines.jelinek_mercer:JelinekMercer",
+    "kn": "baselines.kneser_ney:KneserNey",
+    "wb": "baselines.simple:WittenBell",
+    "abs": "baselines.simple:AbsoluteDiscounting",
+    "add": "baselines.simple:Additive",
+    "class": "baselines.classes:ClassModel",
+    "clusters": "baselines.classes:Clusters",
+    "cache": "baselines.recency:Cache",
+    "skip": "baselines.skip:SkipNgram",
+    "arpa": "baselines.imported:ImportedArpa",
+    "kenlm": "baselines.kenlm_model:KenlmModel",
+    "nplm": "neural.families:Nplm",
+    "lbl": "neural.families:LogBilinear",
+    "lstm": "neural.families:Lstm",
+    "residual": "neural.families:ResidualNplm",
+    "scores": "harness.outside_scores:OutsideScores",
+}
+MIXTURES = {
+    "@tuned": "mixture:Mixture",
+    "@bins": "baselines.binned_mixture:BinnedMixture",
+    "@context": "baselines.context_mixture:ContextMixture",
+}
+NEVER_SEEN = "@never-seen"
+_OURS = FAMILIES | MIXTURES
+_OURS |= {NEVER_SEEN: "never_seen:NeverSeenShare", "@backoff": "baselines.backoff:BackoffModel"}
+ENTRY_POINTS = "lmduel.models"
+
+_registered: dict[str, type[Model]] = {}
+
+
+def register(name: str, model: type[Model]) -> None:
+    """Let specs in this process call a class by `name`. Its rows are never taken from the cache."""
+    if name in _OURS or not re.fullmatch(r"[\w-]+", name):
+        raise InputError(f"{name} is taken or is not one word; choose another name")
+    _registered[name] = _checked(model, name)
+
+
+def is_ours(family: str) -> bool:
+    return family in _OURS
+
+
+def is_registered(family: str) -> bool:
+    return family in _registered
+
+
+def family_class(family: str) -> type[Model]:
+    if family in _OURS:
+        module, name = _OURS[family].split(":")
+        return getattr(importlib.import_module(f"lmduel.{module}"), name)
+    if family in _registered:
+        return _registered[family]
+    path, _, name = family.rpartition(":")
+    plug_ins = metadata.entry_points(group=ENTRY_POINTS) if not path else metadata.EntryPoints()
+    if not path and family not in plug_ins.names:
+        known = ", ".join([*FAMILIES, *_registered, *sorted(plug_ins.names)])
+        raise InputError(f"{family} is not a model family; use FILE.py:Class or one of {known}")
+    try:
+        with inputs.recording(family):
+            found = getattr(import_file(Path(path)), name, None) if path else plug_ins[family].load()
+    except Exception as error:  # whatever the user's code raises
+        raise InputError(f"cannot import {family}: {type(error).__name__}: {error}") from None
+    return _checked(found, family)
+
+
+def import_file(path: Path) -> types.ModuleType:
+    """Run a file once for each content that it has. It may import the modules beside it."""
+    source, path = path.read_bytes(), path.resolve()
+    name = "lmduel_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
+    if name not in sys.modules:
+        module = sys.modules[name] = types.ModuleType(name)
+        module.__file__ = str(path)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        try:
+            exec(compile(source, path, "exec"), module.__dict__)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _checked(found: object, family: str) -> type[Model]:
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise InputError(f"{family} is not a subclass of lmduel.Model")
+    if missing := sorted(found.__abstractmethods__):
+        raise InputError(f"{family} must define {' and '.join(missing)}")
+    return found
+
+
+def stored_name(model: Model) -> str:
+    kind = type(model)
+    place = f"{kind.__module__.removeprefix('lmduel.')}:{kind.__name__}"
+    return next((name for name, ours in _OURS.items() if ours == place), f"class {kind.__name__}")
+
+
+def stored_class(name: str) -> type[Model]:
+    """A model file never makes code run: a user's class must be imported or installed already."""
+    if name in _OURS:
+        return family_class(name)
+    name = name.removeprefix("class ")
+    for plug_in in metadata.entry_points(group=ENTRY_POINTS):
+        if plug_in.attr == name:
+            return family_class(plug_in.name)
+    known = [kind for kind in _subclasses(Model) if kind.__name__ == name]
+    known = [kind for kind in known if not kind.__module__.startswith("lmduel.")]
+    if not known:
+        raise InputError(f"this model is of your own class {name}; name its file with --code")
+    return known[-1]
+
+
+def _subclasses(kind: type[Model]) -> Iterator[type[Model]]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

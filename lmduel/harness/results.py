@@ -1,0 +1,146 @@
+"""results.json: all that reports, checks and repeats of a run need."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from lmduel.corpora.sources import open_text
+from lmduel.errors import InputError, first_problem
+from lmduel.files import PathLike, write_text
+from lmduel.harness.suite import Suite
+
+FORMAT_VERSION = 1
+RESULTS_FILE = "results.json"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class SeedResult(Record):
+    seed: int
+    valid_ppl: float
+    test_ppl: float
+    model: str  # its key among the run's models
+
+
+class Row(Record):
+    name: str
+    kind: Literal["classical", "neural", "mixture"]
+    n: int | None = None
+    c: int | None = None
+    h: int | None = None
+    m: int | None = None
+    direct: bool | None = None
+    mix: str | None = None
+    train_ppl: float | None = None
+    valid_ppl: float | None = None
+    test_ppl: float | None = None
+    valid_sd: float | None = None
+    test_sd: float | None = None
+    test_ppl_in_vocab: float | None = None
+    bits_per_token: float | None = None
+    top1: float | None = None
+    top5: float | None = None
+    test_tokens: int = 0
+    parameters: int | None = None
+    fit_seconds: float | None = None
+    score_seconds: float | None = None
+    signature: str
+    spec: str
+    audited: bool = False
+    cached: bool = False
+    error: str | None = None
+    seeded: bool = False
+    spread: float = 0.0  # the largest relative standard deviation over seeds, of it or any part
+    kenlm_difference: float | None = None
+    seeds: list[SeedResult] = []
+    notes: list[str] = []
+    weights: dict[str, float] = {}
+    sweep: dict[str, float | None] = {}  # validation perplexity of each candidate
+    by_word_count: dict[str, float] = {}
+    by_context_count: dict[str, float] = {}
+    other_tests: dict[str, float] = {}
+    details: dict[str, Any] = {}
+
+
+class Comparison(Record):
+    contender: str
+    baseline: str
+    contender_role: str
+    baseline_role: str
+    ratio: float  # the baseline's test perplexity over the contender's
+    interval: tuple[float, float] | None  # None: too few events
+
+    @property
+    def is_significant(self) -> bool:
+        return self.interval is not None and not self.interval[0] <= 1 <= self.interval[1]
+
+
+class CorpusFacts(Record):
+    name: str
+    options: dict[str, Any]
+    signature: str
+    train_hash: str
+    vocabulary: int
+    never_seen_words: int
+    tokens: dict[str, int]
+    unknown_rate: float
+    overlap: float | None
+    other_tests: dict[str, float] = {}  # the unknown-word rate of each
+    events_by_word_count: dict[str, int] = {}
+    events_by_context_count: dict[str, int] = {}
+
+
+class Results(Record):
+    format_version: int = FORMAT_VERSION
+    created: str
+    seconds: float
+    request: str  # equal for two runs that must give the same figures
+    corpus: CorpusFacts
+    suite: Suite
+    seeds: list[int]
+    device: str
+    train_sample: int
+    accuracy_sample: int | None = None
+    verified: bool = False
+    interrupted: bool = False
+    environment: dict[str, Any]
+    rows: list[Row]
+    comparisons: list[Comparison] = []
+
+    def row(self, name: str) -> Row:
+        for row in self.rows:
+            if row.name == name:
+                return row
+        raise InputError(f"no row is named {name}; the rows are {'; '.join(r.name for r in self.rows)}")
+
+    @property
+    def finished(self) -> list[Row]:
+        return [row for row in self.rows if not row.error]
+
+    def write(self, path: PathLike) -> None:
+        write_text(path, self.model_dump_json(indent=1) + "\n")
+
+
+def results_path(run: PathLike) -> Path:
+    return Path(run, RESULTS_FILE) if Path(run).is_dir() else Path(run)
+
+
+def read_results(run: PathLike) -> Results:
+    path = results_path(run)
+    if not path.exists():
+        raise InputError(f"{path} does not exist; give a run's folder or its {RESULTS_FILE}")
+    with open_text(path, "utf-8-sig") as file:
+        text = file.read()
+    try:
+        stored = json.loads(text)
+        if stored["format_version"] <= FORMAT_VERSION:
+            return Results.model_validate(stored)
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {first_problem(error)}") from None
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{path} is damaged, or is not the results of a run") from None
+    raise InputError(f"{path} has format version {stored['format_version']}; upgrade lmduel")

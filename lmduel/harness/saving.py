@@ -1,0 +1,82 @@
+"""The native model file: a model and its parts as arrays and JSON, never as code."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from lmduel.corpora.tokenizer import Tokenizer
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.errors import InputError
+from lmduel.files import PathLike
+from lmduel.harness.registry import stored_class, stored_name
+from lmduel.model import Model, State
+from lmduel.tensorfile import read_tensors, write_tensors
+
+Facts = dict[str, Any]
+
+
+class UnsavableError(InputError):
+    pass
+
+
+def save_model(model: Model, path: PathLike) -> None:
+    write_tensors(path, "model", *pack(model, {}))
+
+
+def load_model(path: PathLike) -> Model:
+    return unpack(*read_tensors(path, "model"))
+
+
+def pack(model: Model, elsewhere: Mapping[int, str]) -> tuple[State, Facts]:
+    """Parts come before what they are part of. Those whose `id` is in `elsewhere` are only named."""
+    arrays: State = {}
+    models: list[Facts] = []
+    vocabularies: list[Vocabulary] = []
+    places: dict[int, int | str] = dict(elsewhere)
+
+    def add(one: Model) -> int | str:
+        if id(one) not in places:
+            if (state := one.state()) is None:
+                raise UnsavableError(f"{type(one).__name__} cannot be saved: it has no state()")
+            parts = [add(part) for part in one.parts]
+            if one.vocabulary not in vocabularies:
+                vocabularies.append(one.vocabulary)
+            arrays.update({f"{len(models)}/{name}": array for name, array in state.items()})
+            places[id(one)] = len(models)
+            models.append(
+                {
+                    "family": stored_name(one),
+                    "settings": one.settings.model_dump(mode="json"),
+                    "vocabulary": vocabularies.index(one.vocabulary),
+                    "parts": parts,
+                    "notes": one.notes,
+                    "details": one.details,
+                }
+            )
+        return places[id(one)]
+
+    add(model)
+    for number, vocabulary in enumerate(vocabularies):
+        arrays[f"words/{number}"] = np.frombuffer("\n".join(vocabulary.words).encode(), np.uint8)
+    return arrays, {"models": models, "tokenizers": [asdict(v.tokenizer) for v in vocabularies]}
+
+
+def unpack(arrays: State, facts: Facts, elsewhere: Callable[[str], Model] | None = None) -> Model:
+    vocabularies = [
+        Vocabulary(arrays[f"words/{number}"].tobytes().decode().split("\n"), Tokenizer(**tokenizer))
+        for number, tokenizer in enumerate(facts["tokenizers"])
+    ]
+    models: list[Model] = []
+    for number, saved in enumerate(facts["models"]):
+        kind, prefix = stored_class(saved["family"]), f"{number}/"
+        model = kind(vocabularies[saved["vocabulary"]], kind.settings_type()(**saved["settings"]))
+        model.notes, model.details = saved["notes"], saved["details"]
+        model.parts = [
+            elsewhere(part) if elsewhere and isinstance(part, str) else models[part]
+            for part in saved["parts"]
+        ]
+        model.restore({k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)})
+        models.append(model)
+    return models[-1]

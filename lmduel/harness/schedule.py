@@ -1,0 +1,82 @@
+"""Bring nodes to an end, each after its parts: from the store, here, or on workers."""
+
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+from lmduel import progress
+from lmduel.harness.fitting import Fitter
+from lmduel.harness.graph import Node, code_digest
+from lmduel.harness.store import Entry
+from lmduel.harness.workers import Outcome, Submit
+
+INTERRUPTED = "the run was interrupted"
+
+
+class Schedule:
+    def __init__(self, fitter: Fitter, submit: Submit | None) -> None:
+        self.fitter, self.store, self.submit = fitter, fitter.store, submit
+        self.entries: dict[str, Entry] = {}
+        self.failures: dict[str, str] = {}
+        self.fitted: set[str] = set()  # in this run, not found in the store
+        self.interrupted = False
+
+    def finish(self, rows: list[tuple[str, Node]]) -> None:
+        """Afterwards every node is in `entries` or in `failures`, also after Ctrl-C."""
+        names = {node.key: name for name, node in reversed(rows)}
+        nodes = {node.key: node for _, row in rows for node in row.walk()}
+        for name, row in rows:
+            names = {node.key: name for node in row.walk()} | names
+        try:
+            if not self.interrupted:
+                self._work_through(nodes, names)
+        except KeyboardInterrupt:
+            self.interrupted = True
+        self.failures |= {key: INTERRUPTED for key in nodes if not self._is_over(key)}
+
+    def _is_over(self, key: str) -> bool:
+        return key in self.entries or key in self.failures
+
+    def _work_through(self, nodes: dict[str, Node], names: dict[str, str]) -> None:
+        for key in nodes:
+            if not self._is_over(key) and (entry := self.store.find(key)):
+                self.entries[key] = entry
+        waiting = [node for key, node in nodes.items() if not self._is_over(key)]
+        running: dict[Future[Outcome], Node] = {}
+        total = len(waiting)
+        while waiting or running:
+            ready = [node for node in waiting if all(self._is_over(p.key) for p in node.parts)]
+            remote = [node for node in ready if self.submit and node.is_portable]
+            for node in remote or ready[:1]:
+                waiting.remove(node)
+                if failed := [part for part in node.parts if part.key in self.failures]:
+                    self.failures[node.key] = self._blame(node, failed[0], names)
+                elif self.submit and remote:
+                    parts = {p.key: self.store.path(p.key).read_bytes() for p in node.walk() if p is not node}
+                    running[self.submit(node, code_digest(node.spec.family), parts)] = node
+                else:
+                    with progress.within(f"[{total - len(waiting)}/{total}] {names[node.key]}"):
+                        progress.report("fitting")
+                        self._record(node, self.fitter.complete(node))
+            if running and not ready:
+                progress.report("fitting on workers", 1 - (len(waiting) + len(running)) / total)
+                for future in wait(running, 1, FIRST_COMPLETED).done:
+                    self._collect(running.pop(future), future)
+
+    def _blame(self, node: Node, part: Node, names: dict[str, str]) -> str:
+        is_other_row = names[part.key] != names[node.key]
+        return f"its part {names[part.key]} failed" if is_other_row else self.failures[part.key]
+
+    def _collect(self, node: Node, future: Future[Outcome]) -> None:
+        try:
+            outcome = future.result()
+        except Exception as error:  # the worker died, or could not start the job
+            outcome = f"its worker failed: {type(error).__name__}: {error}"
+        if isinstance(outcome, bytes):
+            self.store.write_bytes(node.key, outcome)
+        self._record(node, outcome if isinstance(outcome, str) else None)
+
+    def _record(self, node: Node, failure: str | None) -> None:
+        if failure:
+            self.failures[node.key] = failure
+        else:
+            self.entries[node.key] = self.store.read(node.key, verify=False)
+            self.fitted.add(node.key)

@@ -1,0 +1,166 @@
+"""Specs: `family:key=value,...`, and mixtures of them such as `0.5*A+0.5*B` or `(A+B)+C@bins`."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from lmduel.errors import InputError, first_problem
+from lmduel.harness.registry import MIXTURES, NEVER_SEEN, family_class
+from lmduel.mixture import MixtureSettings
+from lmduel.model import Model, Settings, spec_text
+
+_LEAF = re.compile(r"""(?:(?P<file>"[^"]+\.py"|.+?\.py):)?(?P<name>[\w-]+)\s*(?::(?P<keys>.*))?""")
+_WEIGHTED = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d+)?)\s*\*(.*)", re.DOTALL)
+_MOST_MEMBERS = 100
+
+
+@dataclass(frozen=True)
+class Spec:
+    family: str
+    settings: Settings
+    parts: tuple["Spec", ...] = ()  # a mixture's, or those that the settings build on
+    member: int = 0  # of an ensemble, whose members differ only in their seeds
+
+    @property
+    def model(self) -> type[Model]:
+        return family_class(self.family)
+
+    @property
+    def is_mixture(self) -> bool:
+        return self.family in MIXTURES
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.is_mixture and self.parts[-1].member > 0
+
+    @property
+    def kind(self) -> str:
+        if self.family == NEVER_SEEN or self.is_ensemble:
+            return self.parts[0].kind
+        if not self.is_mixture:
+            return getattr(self.settings, "kind", self.model.kind)
+        return "classical" if all(part.kind == "classical" for part in self.parts) else "mixture"
+
+    def walk(self) -> Iterator["Spec"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def paths(self) -> list[Path]:
+        """The files that this spec itself names."""
+        values = [value for _, value in self.settings if isinstance(value, Path)]
+        return values + [Path(file) for file in self.family.rpartition(":")[:1] if file]
+
+    def __str__(self) -> str:
+        """With every key written out, so that it means the same whatever the defaults become."""
+        if self.is_ensemble:
+            one = str(self.parts[0])
+            return f"{one}{',' if '=' in one else ':'}ensemble={len(self.parts)}"
+        if self.is_mixture:
+            weights = getattr(self.settings, "weights", None) or [None] * len(self.parts)
+            terms = [f"({part})" if part.is_mixture else str(part) for part in self.parts]
+            terms = [f"{w}*{term}" if w else term for w, term in zip(weights, terms, strict=True)]
+            return "+".join(terms) + self.family.replace("@tuned", "")
+        file, _, name = self.family.rpartition(":")
+        family = f'"{file}":{name}' if re.search(r"[^\w./-]", file) else self.family
+        return spec_text(family, self.settings.model_dump(mode="json"))
+
+
+def parse(text: str, folder: Path = Path(), changes: dict[str, Any] | None = None) -> Spec:
+    """Paths are relative to `folder`. `changes` replace keys of a spec that is not a mixture."""
+    body, *weighting = _split(text.strip(), "@")
+    terms = _split(body, "+")
+    if len(terms) == 1 and not weighting:
+        if body.startswith("(") and body.endswith(")"):
+            return parse(body[1:-1], folder, changes)
+        return _leaf(body, folder, changes or {})
+    if changes:
+        raise InputError(f"{text} is a mixture; sweep its parts in rows of their own")
+    weighted = [_WEIGHTED.fullmatch(term) for term in terms]
+    parts = [parse(m[2] if m else term, folder) for m, term in zip(weighted, terms, strict=True)]
+    if not any(weighted):
+        return mixture(parts, "@".join(weighting) or "tuned")
+    if weighting or not all(weighted):
+        raise InputError(f"{text}: give every part a weight, or none and let them be tuned")
+    return mixture(parts, [match[1] for match in weighted if match])
+
+
+def mixture(parts: list[Spec], weights: str | list[Any]) -> Spec:
+    if len(parts) < 2:
+        raise InputError("a mixture needs at least two parts, such as kn:n=3+nplm")
+    if isinstance(weights, str):
+        if f"@{weights}" not in MIXTURES:
+            raise InputError(f"weights are numbers, tuned, bins or context, not {weights}")
+        return Spec(f"@{weights}", MixtureSettings(), tuple(parts))
+    if len(weights) != len(parts):
+        raise InputError(f"a mixture of {len(parts)} parts has {len(weights)} weights")
+    return Spec("@tuned", _validated(MixtureSettings, {"weights": weights}), tuple(parts))
+
+
+def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
+    if not (match := _LEAF.fullmatch(text)):
+        raise InputError(f"'{text}' is not a spec; write family:key=value,..., such as kn:n=3")
+    family = match["name"]
+    if match["file"]:
+        family = f"{_within(folder, Path(_unquoted(match['file']))).as_posix()}:{family}"
+    model = family_class(family)
+    keys: dict[str, Any] = {}
+    for pair in filter(None, _split(match["keys"] or "", ",")):
+        key, equals, value = (piece.strip() for piece in pair.partition("="))
+        if not equals or not value or key in keys:
+            raise InputError(f"{text}: write each key once, as {key}=VALUE")
+        keys[key] = _unquoted(value)
+    keys |= changes
+    members = str(keys.pop("ensemble", 1)) if model.seeded else "1"
+    if not members.isdecimal() or not 1 <= int(members) <= _MOST_MEMBERS:
+        raise InputError(f"{text}: ensemble={members} must be from 1 to {_MOST_MEMBERS}")
+    try:
+        settings = _validated(model.settings_type(), keys)
+    except InputError as error:
+        raise InputError(f"{text}: {error}") from None
+    paths = {key: _within(folder, value) for key, value in settings if isinstance(value, Path)}
+    settings = settings.model_copy(update=paths)
+    spec = Spec(family, settings, tuple(map(parse, settings.builds_on())))
+    if int(members) == 1:
+        return spec
+    return mixture([replace(spec, member=k) for k in range(int(members))], [1] * int(members))
+
+
+def _validated(kind: type[Settings], keys: dict[str, Any]) -> Settings:
+    for key in keys.keys() - kind.model_fields.keys():
+        close = difflib.get_close_matches(key, kind.model_fields, 1)
+        known = f"the keys are {', '.join(kind.model_fields) or 'none'}"
+        raise InputError(f"{key} is not a key; {f'did you mean {close[0]}?' if close else known}")
+    try:
+        return kind(**keys)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+
+
+def _within(folder: Path, path: Path) -> Path:
+    return Path(os.path.normpath(folder / path.expanduser()))
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """At each separator outside quotes, brackets and a number such as 1e+3."""
+    pieces, start, depth = [], 0, 0
+    for token in re.finditer(r""""[^"]*"|(?<==)'[^']*'|\de\+\d|.""", text, re.DOTALL):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if not 0 <= depth <= 20:
+            break
+        if token[0] == separator and not depth:
+            pieces.append(text[start : token.start()].strip())
+            start = token.end()
+    if depth:
+        raise InputError(f"the brackets of {text} do not match; put a path with one in quotes")
+    return [*pieces, text[start:].strip()]

@@ -1,0 +1,122 @@
+"""Suites: the rows of a table, as data."""
+
+import itertools
+import math
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from lmduel.corpora.sources import open_text
+from lmduel.errors import InputError, first_problem
+from lmduel.files import PathLike
+from lmduel.harness.spec import Spec, mixture, parse
+from lmduel.model import spec_text
+
+_BUILT_IN = resources.files("lmduel.harness") / "suites"
+_MOST_CANDIDATES = 1000
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True)
+
+
+class SuiteRow(Strict):
+    name: str = ""
+    model: str | None = None
+    sweep: dict[str, list[Any]] = {}
+    mix: list[str] = []  # names of earlier rows, or specs
+    weights: Literal["tuned", "bins", "context"] | list[float] = "tuned"
+    tolerance: float | None = Field(None, ge=0, allow_inf_nan=False)
+    published: dict[Literal["train", "valid", "test"], float] = {}
+
+
+class Suite(Strict):
+    name: str = ""
+    corpus: str | None = None  # the default one, and the one that `published` speaks of
+    text: dict[str, Any] = {}
+    never_seen: bool = False
+    published_note: str = ""
+    rows: list[SuiteRow] = Field([], alias="row")
+
+    def with_models(self, models: list[str]) -> "Suite":
+        added = [SuiteRow(name=model, model=model) for model in dict.fromkeys(models)]
+        return self.model_copy(update={"rows": [*self.rows, *added]})
+
+    def resolved(self, folder: Path = Path()) -> "Suite":
+        """Checked, with every name and key written out and paths as seen from here."""
+        rows: dict[str, SuiteRow] = {}
+        for row in self.rows:
+            name = row.name or row.model or "+".join(row.mix)
+            if bool(row.model) == bool(row.mix):
+                raise InputError(f"the row '{name}' needs either model or mix")
+            if row.weights != "tuned" and not row.mix or row.sweep and row.mix:
+                raise InputError(f"the row '{name}': weights go with mix, and sweep with model")
+            if name in rows:
+                raise InputError(f"two rows are named {name}")
+            first = {key: values[0] for key, values in row.sweep.items() if values}
+            model = row.model and str(parse(row.model, folder, first))
+            mix = [part if part in rows else _as_spec(part, name, folder) for part in row.mix]
+            rows[name] = row.model_copy(update={"name": name, "model": model, "mix": mix})
+        if not rows:
+            raise InputError(f"the suite {self.name} has no [[row]]")
+        return self.model_copy(update={"rows": list(rows.values())})
+
+    def candidates(self) -> dict[str, dict[str, Spec]]:
+        """For each row that sweeps, its specs by the settings that tell them apart."""
+        return {row.name: _candidates(row) for row in self.rows if row.sweep}
+
+    def specs(self, winners: dict[str, Spec]) -> dict[str, Spec]:
+        specs: dict[str, Spec] = {}
+        for row in self.rows:
+            if row.model:
+                specs[row.name] = winners.get(row.name) or parse(row.model)
+            else:
+                specs[row.name] = mixture([specs.get(p) or parse(p) for p in row.mix], row.weights)
+        return specs
+
+
+def _as_spec(part: str, row: str, folder: Path) -> str:
+    try:
+        return str(parse(part, folder))
+    except InputError as error:
+        raise InputError(f"the row '{row}' mixes {part}, which is no earlier row; {error}") from None
+
+
+def _candidates(row: SuiteRow) -> dict[str, Spec]:
+    if not 0 < math.prod(map(len, row.sweep.values())) <= _MOST_CANDIDATES:
+        raise InputError(f"the sweep of {row.name} must have 1 to {_MOST_CANDIDATES} combinations")
+    grid = [dict(zip(row.sweep, values, strict=True)) for values in itertools.product(*row.sweep.values())]
+    return {spec_text("", keys)[1:]: parse(row.model or "", changes=keys) for keys in grid}
+
+
+def built_in_suites() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir())
+
+
+def load_suite(source: PathLike) -> Suite:
+    path = Path(source)
+    if is_built_in := source in built_in_suites():
+        text = (_BUILT_IN / f"{source}.toml").read_text(encoding="utf-8")
+    elif not path.is_file():
+        raise InputError(f"{source} is neither a file nor one of {', '.join(built_in_suites())}")
+    else:
+        with open_text(path, "utf-8-sig") as file:
+            text = file.read()
+    try:
+        suite = Suite.model_validate({"name": path.stem} | tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{source} is not TOML: {error}") from None
+    except ValidationError as error:
+        raise InputError(f"{source}: {first_problem(error)}") from None
+    if is_built_in or not suite.rows:
+        return suite.resolved() if suite.rows else suite
+
+    def beside(value: Any) -> Any:
+        return str(path.parent / value) if isinstance(value, str) and (path.parent / value).exists() else value
+
+    files = {key: beside(value) for key, value in suite.text.items() if key in ("vocab", "tokenizer")}
+    moved = suite.model_copy(update={"corpus": beside(suite.corpus), "text": suite.text | files})
+    return moved.resolved(path.parent)
