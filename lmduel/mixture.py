@@ -5,7 +5,7 @@ from pydantic import PositiveFloat
 
 from lmduel.arrays import Array, Floats, Ids
 from lmduel.compiled import kernel
-from lmduel.evaluation import mix
+from lmduel.evaluation import mix, perplexity
 from lmduel.model import Model, Settings, State, Training
 
 NO_VALIDATION = "too little text to hold any out, so the weights are fixed and equal"
@@ -30,6 +30,10 @@ class Mixture(Model):
             if not len(data.valid):
                 self.notes.append(NO_VALIDATION)
         self.details["weights"] = self.weights.tolist()
+        if len(self.parts) == 2 and len(data.valid):
+            probs, shares = self.part_probs(data.valid), np.linspace(0, 1, 21).tolist()
+            curve = [(w, perplexity(np.log(probs @ [w, 1 - w] + 1e-300))) for w in shares]
+            self.details["weight_curve"] = curve
 
     def part_probs(self, ids: Ids) -> Floats:
         return np.exp(self._part_scores(ids))
@@ -70,7 +74,9 @@ def tune_weights(probs: Floats) -> Floats:
 def tune_weights_by_bin(probs: Floats, bins: Array, size: int) -> Floats:
     """One row of weights for each bin. A bin with few events stays near the overall weights."""
     overall = tune_weights(probs)
-    return np.array([_expectation_maximisation(probs[bins == q], overall, 5.0) for q in range(size)])
+    return np.array(
+        [_expectation_maximisation(probs[bins == q], overall, 5.0) for q in range(size)]
+    )
 
 
 @kernel

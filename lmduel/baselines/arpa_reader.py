@@ -170,7 +170,9 @@ class _Reader:
             most = len(block) // (2 * length + 2) + 1
             rows, values = np.empty((most, length), np.int32), np.empty((most, 2), np.float32)
             data = np.frombuffer(block, np.uint8)
-            count, *rest = parse_lines(data, table.slots, table.starts, table.spelling, rows, values)
+            count, *rest = parse_lines(
+                data, table.slots, table.starts, table.spelling, rows, values
+            )
             return rows[:count], values[:count], *rest  # type: ignore[return-value]
 
         rows, values = np.empty((promised, length), np.int32), np.empty((promised, 2), np.float32)

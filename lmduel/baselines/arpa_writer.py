@@ -68,7 +68,9 @@ def _put_log10(text: Array, at: int, nats: float) -> int:
 
 
 @kernel
-def _format(rows: Ids, log_prob: Array, log_backoff: Array, starts: Array, spelling: Array) -> Array:
+def _format(
+    rows: Ids, log_prob: Array, log_backoff: Array, starts: Array, spelling: Array
+) -> Array:
     """`log_backoff` is empty at the top order."""
     count, length = rows.shape
     size = 24 * count

@@ -34,7 +34,9 @@ class ContextMixture(Mixture):
     def _features(self, ids: Ids) -> Array:
         match = self.seen.match(ids, self.vocabulary)
         columns: list[Array] = [np.ones(len(ids))]
-        for contexts, count in zip(match.contexts[1:], self.seen.context_counts(match)[1:], strict=True):
+        for contexts, count in zip(
+            match.contexts[1:], self.seen.context_counts(match)[1:], strict=True
+        ):
             followers = self.seen.trie.first[contexts + 1] - self.seen.trie.first[contexts]
             columns += [count > 0, np.log1p(count) / 3, np.log1p(followers * (count > 0)) / 3]
         for key in context_keys(ids, _ORDER)[1:]:

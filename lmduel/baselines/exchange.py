@@ -108,8 +108,13 @@ class Exchange:
         classes = (np.arange(len(self.words)) % target).astype(np.int32)
         heats = [0.3 * _HEAT] * 2
         for share in np.geomspace(0.5, 0.2, rounds):
-            classes = self.split(self.sweep(classes, heats, chance), int(share * target) + 1, chance)
-            classes, heats = self.merge(self.sweep(classes, [_HEAT * share] * 2, chance), target), []
+            classes = self.split(
+                self.sweep(classes, heats, chance), int(share * target) + 1, chance
+            )
+            classes, heats = (
+                self.merge(self.sweep(classes, [_HEAT * share] * 2, chance), target),
+                [],
+            )
         return self.sweep(classes, [*heats, *cooling, 0.0, 0.0][-self.sweeps :], chance)
 
 

@@ -50,7 +50,9 @@ def good_turing(n: Array) -> Floats:
         q = (r + 1) * n[r + 1] / (r * n[r])
         common = (k + 1) * n[k + 1] / n[1]
         found = (q - common) / (1 - common)
-    d[r] = np.where(np.isfinite(found) & (found > _NO_SPARE_MASS) & (found <= 1) & (q <= 1), found, 1)
+    d[r] = np.where(
+        np.isfinite(found) & (found > _NO_SPARE_MASS) & (found <= 1) & (q <= 1), found, 1
+    )
     return d
 
 

@@ -11,7 +11,9 @@ from lmduel.baselines.backoff import normalising_backoffs
 from lmduel.baselines.counts import Counts
 
 
-def prune(counts: Counts, keep: Array, prob: Array, threshold: float) -> tuple[Array, Floats, Floats]:
+def prune(
+    counts: Counts, keep: Array, prob: Array, threshold: float
+) -> tuple[Array, Floats, Floats]:
     """Drop the n-grams whose loss alone would raise perplexity by less than `threshold`."""
     trie, prob, keep = counts.trie, prob.astype(np.float64), keep.copy()
     needed = np.zeros(len(trie), bool)  # as the prefix or suffix of a longer n-gram that stays

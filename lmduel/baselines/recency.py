@@ -36,7 +36,9 @@ class Cache(Model):
         probs, lower = self.unigram[ids], self.settings.prior
         keys = context_keys(ids, self.settings.n + 1)
         for context, longer in zip(keys, keys[1:], strict=False):
-            seen, total = (faded_counts(key, self.settings.span) for key in (longer[1:], context[:-1]))
+            seen, total = (
+                faded_counts(key, self.settings.span) for key in (longer[1:], context[:-1])
+            )
             probs, lower = (seen + lower * probs) / (total + lower), SHORTER
         return np.log(probs)
 
@@ -64,7 +66,9 @@ def context_keys(ids: Ids, lengths: int) -> list[Array]:
     """For k from 0: a number for the k words before each event, and before the one to come."""
     keys = [np.zeros(len(ids) + 1, np.int64)]
     for length in range(1, lengths):
-        joined = ids if length == 1 else np.unique(keys[-1][:-1] << 32 | ids, return_inverse=True)[1]
+        joined = (
+            ids if length == 1 else np.unique(keys[-1][:-1] << 32 | ids, return_inverse=True)[1]
+        )
         keys.append(np.r_[0, joined.astype(np.int64) + 1])
     return keys
 

@@ -57,7 +57,12 @@ class Smoother(BackoffModel):
 
 
 def interpolate(
-    counts: Counts, keep: Array, weight: Ids, discounts: Array, per_type: float = 0, extra: float = 0
+    counts: Counts,
+    keep: Array,
+    weight: Ids,
+    discounts: Array,
+    per_type: float = 0,
+    extra: float = 0,
 ) -> tuple[Array, Array]:
     """p(w | h) = (c(h w) - D) / total(h) + backoff(h) p(w | shorter h), ending in 1 / |V|.
 

@@ -76,7 +76,9 @@ class Corpus:
         """The share of test sentences that are also in training; None without sentences."""
         if self.vocabulary.eos < 0:
             return None
-        train, test = (_sentence_hashes(ids, self.vocabulary.eos) for ids in (self.train, self.test))
+        train, test = (
+            _sentence_hashes(ids, self.vocabulary.eos) for ids in (self.train, self.test)
+        )
         return float(np.isin(test, train).mean())
 
     def export(self, folder: PathLike) -> None:

@@ -189,7 +189,11 @@ def _reuters(options: TextOptions) -> list[Tokens]:
     _check_pin("reuters", texts, archive)
     # The headline is the first line; deeper indentation starts a paragraph.
     texts = [re.sub(r"\n {4,}", "\n\n", text.replace("\n", "\n\n", 1)) for text in texts]
-    return _in_tens("reuters", [html.unescape(text).replace("<", "(").replace(">", ")") for text in texts], options)
+    return _in_tens(
+        "reuters",
+        [html.unescape(text).replace("<", "(").replace(">", ")") for text in texts],
+        options,
+    )
 
 
 def _wikitext(download: Download) -> Callable[[TextOptions], list[Tokens]]:

@@ -1,12 +1,13 @@
 """The choices that turn a text into a corpus."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from lmduel.arrays import Array
-from lmduel.corpora.sources import Source, documents, open_text
+from lmduel.corpora.sources import Document, Source, documents, open_text
 from lmduel.corpora.tokenizer import Sentences, Tokenizer
 from lmduel.corpora.tokens import Tokens
 from lmduel.corpora.vocabulary import Vocabulary
@@ -55,7 +56,10 @@ class TextOptions(BaseModel):
             return Tokenizer("subwords", self.lowercase, sentences, file.read())
 
     def read(self, source: Source) -> tuple[Tokens, Array]:
-        return self.make_tokenizer().read(documents(source, self.encoding, self.column))
+        return self.make_tokenizer().read(self.documents(source))
+
+    def documents(self, source: Source) -> Iterator[Document]:
+        return documents(source, self.encoding, self.column)
 
     def make_vocabulary(self, tokens: Tokens) -> Vocabulary:
         tokenizer = self.make_tokenizer()

@@ -47,14 +47,14 @@ def ending(path: Path) -> str:
 
 
 def documents(
-    source: Source, encoding: str = "utf-8", column: str | None = None
+    source: Source, encoding: str = "utf-8", column: str | None = None, tables: bool = True
 ) -> Iterator[Document]:
     """One document for each file, or for each record of a table."""
     if not isinstance(source, str | os.PathLike):
         yield Document(name_of(source), ["\n".join(line.rstrip("\r\n") for line in source) + "\n"])
         return
     for path in files_in(Path(source)):
-        if ending(path) in _TABLES:
+        if tables and ending(path) in _TABLES:
             from lmduel.corpora.tables import read_column
 
             for number, text in enumerate(read_column(path, encoding, column), 1):

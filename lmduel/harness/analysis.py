@@ -33,7 +33,9 @@ class Breakdown:
 
     def fill_in(self, row: Row, scores: Floats) -> None:
         row.by_word_count = {name: perplexity(scores[at]) for name, at in self.by_word.items()}
-        row.by_context_count = {name: perplexity(scores[at]) for name, at in self.by_context.items()}
+        row.by_context_count = {
+            name: perplexity(scores[at]) for name, at in self.by_context.items()
+        }
         row.test_ppl_in_vocab = perplexity(scores[self.known]) if self.known.any() else None
 
 

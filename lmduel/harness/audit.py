@@ -32,7 +32,9 @@ def audit(model: Model, ids: Ids, scores: Floats, split: str) -> None:
         if probs.shape != (len(model.vocabulary),):
             raise ModelError(f"{where}: {probs.size:,} values for {len(model.vocabulary):,} words")
         if not abs(probs.sum() - 1) <= _SUM_TOLERANCE:
-            raise ModelError(f"{where}: the next-word distribution sums to {probs.sum():.6g}, not 1")
+            raise ModelError(
+                f"{where}: the next-word distribution sums to {probs.sum():.6g}, not 1"
+            )
         if probs.min() <= 0:
             word = model.vocabulary.words[probs.argmin()]
             raise ModelError(f"{where}: the probability of {word} is not above zero")

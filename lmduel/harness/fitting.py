@@ -42,7 +42,11 @@ class Fitter:
         # A user's model gets copies, so that it cannot spoil the text for the rows after it.
         given = np.asarray if registry.is_ours(node.spec.family) else np.array
         checkpoint = self.store.checkpoint(node.key)
-        model.fit(Training(given(data.train), given(data.valid), parts, node.seed, node.device, checkpoint))
+        model.fit(
+            Training(
+                given(data.train), given(data.valid), parts, node.seed, node.device, checkpoint
+            )
+        )
         if isinstance(model.settings, OutsideSettings):
             for split, ids in (("valid", data.valid), ("test", data.tests["test"])):
                 model.remember(ids, read_scores(model.settings, split, data.vocabulary, ids))
@@ -91,7 +95,9 @@ class Fitter:
         for part in node.parts:
             read |= self.store.read(part.key, verify=False).facts["inputs"]
         try:
-            arrays, saved = pack(model, {id(m): n.key for m, n in zip(parts, node.parts, strict=True)})
+            arrays, saved = pack(
+                model, {id(m): n.key for m, n in zip(parts, node.parts, strict=True)}
+            )
         except UnsavableError:
             arrays, saved, self._unsavable[node.key] = {}, None, model
         parameters = model.parameters()
@@ -111,6 +117,7 @@ class Fitter:
         if any(np.asarray(array).dtype.kind not in "biuf" for array in arrays.values()):
             raise ModelError("state() must give arrays of numbers")
         json.dumps(facts)  # so that details which are not JSON fail this row alone
+        arrays["events/valid"] = data.valid  # so that an export can tell what ARPA would change
         return Entry(facts, arrays | {f"scores/{split}": s for split, s in scores.items()})
 
 

@@ -40,7 +40,9 @@ def tolerance_of(results: Results, row: Row) -> float:
 
 
 def has_figures(row: Row) -> bool:
-    return not row.error and all(1 - 1e-3 <= (v or 0) < math.inf for v in (row.valid_ppl, row.test_ppl))
+    return not row.error and all(
+        1 - 1e-3 <= (v or 0) < math.inf for v in (row.valid_ppl, row.test_ppl)
+    )
 
 
 def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list[Verdict]:
@@ -49,11 +51,15 @@ def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list
     theirs = baseline.corpus.signature
     for ours in (run.corpus.signature, *(row.signature for row in (*run.rows, *baseline.rows))):
         if ours != theirs:
-            raise InputError(f"the run and the baseline cannot be compared: {signature_difference(ours, theirs)}")
+            raise InputError(
+                f"the run and the baseline cannot be compared: {signature_difference(ours, theirs)}"
+            )
     for name, tolerance in tolerances.items():
         baseline.row(name)
         if not 0 <= tolerance < math.inf:
-            raise InputError(f"the tolerance of {name} must be a share such as 0.01, not {tolerance}")
+            raise InputError(
+                f"the tolerance of {name} must be a share such as 0.01, not {tolerance}"
+            )
     now, verdicts = {row.name: row for row in run.rows}, []
     for before in baseline.rows:
         if not has_figures(before) or not math.isfinite(before.spread):
@@ -72,7 +78,9 @@ def _verdict(before: Row, after: Row | None, tolerance: float) -> Verdict:
     if not has_figures(after):
         remark = after.error or "its perplexity is not a number"
         return Verdict(before.name, "failed", before=before.test_ppl, remark=remark)
-    pairs = {s: (getattr(before, f"{s}_ppl"), getattr(after, f"{s}_ppl")) for s in ("test", "valid")}
+    pairs = {
+        s: (getattr(before, f"{s}_ppl"), getattr(after, f"{s}_ppl")) for s in ("test", "valid")
+    }
     changes = {split: new / old - 1 for split, (old, new) in pairs.items()}
     split = next((split for split, change in changes.items() if change > tolerance), "test")
     change = changes[split]

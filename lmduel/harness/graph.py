@@ -120,7 +120,10 @@ def code_digest(family: str) -> str:
         names = ["numpy", "numba", *["torch"] * (".neural." in waiting[0])]
         libraries = [metadata.version(name).partition("+")[0] for name in names]
     else:  # a user's model may use anything; `inputs` covers its own files
-        waiting = [".".join(p.relative_to(_PACKAGE.parent).with_suffix("").parts) for p in _PACKAGE.rglob("*.py")]
+        waiting = [
+            ".".join(p.relative_to(_PACKAGE.parent).with_suffix("").parts)
+            for p in _PACKAGE.rglob("*.py")
+        ]
         libraries = sorted(p.name for folder in sys.path for p in Path(folder).glob("*.dist-info"))
     sources: dict[str, str] = {}
     while waiting:

@@ -44,7 +44,9 @@ def read_history(path: Path) -> list[Point]:
         try:
             points.append(Point.model_validate_json(line))
         except ValidationError:
-            raise InputError(f"{path}, line {number}: not a history record of this version") from None
+            raise InputError(
+                f"{path}, line {number}: not a history record of this version"
+            ) from None
     return points
 
 

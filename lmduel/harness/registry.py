@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from lmduel.errors import InputError
+from lmduel.files import PathLike
 from lmduel.harness import inputs
 from lmduel.model import Model
 
@@ -73,10 +74,21 @@ def family_class(family: str) -> type[Model]:
         raise InputError(f"{family} is not a model family; use FILE.py:Class or one of {known}")
     try:
         with inputs.recording(family):
-            found = getattr(import_file(Path(path)), name, None) if path else plug_ins[family].load()
+            found = (
+                getattr(import_file(Path(path)), name, None) if path else plug_ins[family].load()
+            )
     except Exception as error:  # whatever the user's code raises
         raise InputError(f"cannot import {family}: {type(error).__name__}: {error}") from None
     return _checked(found, family)
+
+
+def import_code(path: PathLike | None) -> None:
+    """Import the file that a user names as defining a saved model's class."""
+    try:
+        if path is not None:
+            import_file(Path(path))
+    except Exception as error:  # whatever the user's code raises
+        raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from None
 
 
 def import_file(path: Path) -> types.ModuleType:

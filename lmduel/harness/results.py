@@ -115,7 +115,9 @@ class Results(Record):
         for row in self.rows:
             if row.name == name:
                 return row
-        raise InputError(f"no row is named {name}; the rows are {'; '.join(r.name for r in self.rows)}")
+        raise InputError(
+            f"no row is named {name}; the rows are {'; '.join(r.name for r in self.rows)}"
+        )
 
     @property
     def finished(self) -> list[Row]:

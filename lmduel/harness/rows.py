@@ -35,7 +35,9 @@ class RowMaker:
         seeded = any(one.model.seeded for one in spec.walk())
         by_seed = dict(list(by_seed.items())[: None if seeded else 1])
         nodes = list(by_seed.values())
-        row = Row(name=name, kind=spec.kind, spec=str(spec), signature=self.signature, seeded=seeded)  # type: ignore[arg-type]
+        row = Row(
+            name=name, kind=spec.kind, spec=str(spec), signature=self.signature, seeded=seeded
+        )  # type: ignore[arg-type]
         row.error = next(filter(None, (self.schedule.failures.get(n.key) for n in nodes)), None)
         if row.error:
             return row

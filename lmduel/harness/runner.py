@@ -69,7 +69,9 @@ class Runner:
     def __init__(self, request: Request, store: Store) -> None:
         self.request, self.store, corpus = request, store, request.corpus
         tests = {f"test {name}": ids for name, ids in request.other_tests.items()}
-        self.data = Data(corpus.vocabulary, corpus.train, corpus.valid, {"test": corpus.test} | tests)
+        self.data = Data(
+            corpus.vocabulary, corpus.train, corpus.valid, {"test": corpus.test} | tests
+        )
         self.graph = Graph(self.data, request.device)
         require_device(request.device)
         if request.verify:
@@ -92,13 +94,17 @@ class Runner:
     def _check_outside_scores(self, node: Node) -> None:
         if isinstance(node.spec.settings, OutsideSettings):
             if node.seen_only:
-                raise InputError("a row of scores cannot take the never-seen correction; turn it off")
+                raise InputError(
+                    "a row of scores cannot take the never-seen correction; turn it off"
+                )
             for split, ids in (("valid", self.data.valid), ("test", self.data.tests["test"])):
                 read_scores(node.spec.settings, split, self.data.vocabulary, ids)
 
     def repeats(self, earlier: Results) -> bool:
         """Whether this run can only give the earlier one's figures again."""
-        users = [key for key, node in self.planned.items() if not registry.is_ours(node.spec.family)]
+        users = [
+            key for key, node in self.planned.items() if not registry.is_ours(node.spec.family)
+        ]
         return earlier.request == self.digest and all(map(self.store.find, users))
 
     def run(self, jobs: int = 1, scheduler: str | None = None) -> Results:
@@ -141,7 +147,9 @@ class Runner:
             seeds=request.seeds,
             device=request.device,
             train_sample=min(TRAIN_SAMPLE, len(self.data.train)),
-            accuracy_sample=min(analysis.ACCURACY_SAMPLE, len(request.corpus.test)) if request.accuracy else None,
+            accuracy_sample=min(analysis.ACCURACY_SAMPLE, len(request.corpus.test))
+            if request.accuracy
+            else None,
             verified=request.verify,
             interrupted=schedule.interrupted,
             environment=describe_environment(),
@@ -156,7 +164,12 @@ class Runner:
             for name, sweep in self.sweeps.items()
         }
         schedule.finish(
-            [(f"{name} {label}", n) for name in nodes for label, ns in nodes[name].items() for n in ns]
+            [
+                (f"{name} {label}", n)
+                for name in nodes
+                for label, ns in nodes[name].items()
+                for n in ns
+            ]
         )
         return {
             name: {label: maker.mean_perplexity(ns, "valid") for label, ns in sweep.items()}

@@ -77,6 +77,8 @@ def unpack(arrays: State, facts: Facts, elsewhere: Callable[[str], Model] | None
             elsewhere(part) if elsewhere and isinstance(part, str) else models[part]
             for part in saved["parts"]
         ]
-        model.restore({k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)})
+        model.restore(
+            {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+        )
         models.append(model)
     return models[-1]

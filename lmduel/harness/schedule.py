@@ -50,7 +50,11 @@ class Schedule:
                 if failed := [part for part in node.parts if part.key in self.failures]:
                     self.failures[node.key] = self._blame(node, failed[0], names)
                 elif self.submit and remote:
-                    parts = {p.key: self.store.path(p.key).read_bytes() for p in node.walk() if p is not node}
+                    parts = {
+                        p.key: self.store.path(p.key).read_bytes()
+                        for p in node.walk()
+                        if p is not node
+                    }
                     running[self.submit(node, code_digest(node.spec.family), parts)] = node
                 else:
                     with progress.within(f"[{total - len(waiting)}/{total}] {names[node.key]}"):

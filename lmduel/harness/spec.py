@@ -47,6 +47,10 @@ class Spec:
             return getattr(self.settings, "kind", self.model.kind)
         return "classical" if all(part.kind == "classical" for part in self.parts) else "mixture"
 
+    @property
+    def needs_valid(self) -> bool:
+        return self.model.needs_valid and not getattr(self.settings, "weights", None)
+
     def walk(self) -> Iterator["Spec"]:
         yield self
         for part in self.parts:

@@ -87,7 +87,9 @@ class Store:
 
     def clear(self) -> int:
         """Remove only what lmduel put there. Returns the bytes freed."""
-        paths = [path for kind in ("row", "checkpoint", "png") for path in self.folder.glob(f"*.{kind}")]
+        paths = [
+            path for kind in ("row", "checkpoint", "png") for path in self.folder.glob(f"*.{kind}")
+        ]
         freed = sum(path.stat().st_size for path in paths)
         for path in paths:
             path.unlink(missing_ok=True)

@@ -52,7 +52,7 @@ class Suite(Strict):
             name = row.name or row.model or "+".join(row.mix)
             if bool(row.model) == bool(row.mix):
                 raise InputError(f"the row '{name}' needs either model or mix")
-            if row.weights != "tuned" and not row.mix or row.sweep and row.mix:
+            if (row.weights != "tuned" and not row.mix) or (row.sweep and row.mix):
                 raise InputError(f"the row '{name}': weights go with mix, and sweep with model")
             if name in rows:
                 raise InputError(f"two rows are named {name}")
@@ -82,13 +82,18 @@ def _as_spec(part: str, row: str, folder: Path) -> str:
     try:
         return str(parse(part, folder))
     except InputError as error:
-        raise InputError(f"the row '{row}' mixes {part}, which is no earlier row; {error}") from None
+        raise InputError(
+            f"the row '{row}' mixes {part}, which is no earlier row; {error}"
+        ) from None
 
 
 def _candidates(row: SuiteRow) -> dict[str, Spec]:
     if not 0 < math.prod(map(len, row.sweep.values())) <= _MOST_CANDIDATES:
         raise InputError(f"the sweep of {row.name} must have 1 to {_MOST_CANDIDATES} combinations")
-    grid = [dict(zip(row.sweep, values, strict=True)) for values in itertools.product(*row.sweep.values())]
+    grid = [
+        dict(zip(row.sweep, values, strict=True))
+        for values in itertools.product(*row.sweep.values())
+    ]
     return {spec_text("", keys)[1:]: parse(row.model or "", changes=keys) for keys in grid}
 
 
@@ -115,8 +120,14 @@ def load_suite(source: PathLike) -> Suite:
         return suite.resolved() if suite.rows else suite
 
     def beside(value: Any) -> Any:
-        return str(path.parent / value) if isinstance(value, str) and (path.parent / value).exists() else value
+        return (
+            str(path.parent / value)
+            if isinstance(value, str) and (path.parent / value).exists()
+            else value
+        )
 
-    files = {key: beside(value) for key, value in suite.text.items() if key in ("vocab", "tokenizer")}
+    files = {
+        key: beside(value) for key, value in suite.text.items() if key in ("vocab", "tokenizer")
+    }
     moved = suite.model_copy(update={"corpus": beside(suite.corpus), "text": suite.text | files})
     return moved.resolved(path.parent)

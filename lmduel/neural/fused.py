@@ -84,7 +84,10 @@ def products(left: Array, right: Array, vectors: Array, skipped: Array) -> tuple
     share = _GROUP * math.ceil(size / _GROUP / 8)
     for low, high in spans(0, len(left), 2 * _BLOCK):
         blocks = [
-            (_round_events(left[a:b, :width], -left[a:b, width + 1]), np.resize(skipped[a:b], _BLOCK))
+            (
+                _round_events(left[a:b, :width], -left[a:b, width + 1]),
+                np.resize(skipped[a:b], _BLOCK),
+            )
             for a, b in spans(low, high, _BLOCK)
         ]
 
@@ -198,7 +201,9 @@ def _pull(
         vectors = right[first : first + _GROUP].T
         for row in range(0, len(sums) - ROWS, ROWS):
             for event in range(0, _BLOCK, COLUMNS):
-                add_product(sums[row:, event:], vectors[row:], odds[first:, event:], vectors.shape[1])
+                add_product(
+                    sums[row:, event:], vectors[row:], odds[first:, event:], vectors.shape[1]
+                )
 
 
 @fast_math_kernel

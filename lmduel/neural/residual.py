@@ -28,7 +28,9 @@ def priors(model: Model, ids: Ids) -> Priors:
     base, ids = _smoother(model), np.append(ids, np.int32(0))
 
     def at(places: Array) -> Prior:
-        contexts = base.trie.match_text(ids, places[0], places[-1] + 1, base.vocabulary.eos).contexts
+        contexts = base.trie.match_text(
+            ids, places[0], places[-1] + 1, base.vocabulary.eos
+        ).contexts
 
         def prior(low: int, high: int, words: Tensor) -> Tensor:
             probs = np.empty((high - low, len(words)), np.float32)

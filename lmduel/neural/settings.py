@@ -51,7 +51,10 @@ class NeuralSettings(Settings):
         if self.recipe == "paper":
             decay = 1e-4 if self.decay is None else self.decay
             return Plan(
-                epochs=self.epochs or 20, batch=self.batch or 256, rate=self.rate or 1e-3, decay=decay
+                epochs=self.epochs or 20,
+                batch=self.batch or 256,
+                rate=self.rate or 1e-3,
+                decay=decay,
             )
         batch = self.batch or 2 ** min(max(round(math.log2(tokens / 400)), 5), 10)
         steps = math.ceil(tokens / batch)

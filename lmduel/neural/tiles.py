@@ -24,7 +24,9 @@ def add_product(typing: Any, out: Any, left: Any, right: Any, depth: Any) -> Any
     in_pairs = out.dtype == types.int32
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        arrays = [context.make_array(signature.args[k])(context, builder, arguments[k]) for k in range(3)]
+        arrays = [
+            context.make_array(signature.args[k])(context, builder, arguments[k]) for k in range(3)
+        ]
         index = ir.IntType(64)
         vector = ir.VectorType(ir.IntType(32) if in_pairs else ir.FloatType(), _LANES)
 
@@ -37,7 +39,9 @@ def add_product(typing: Any, out: Any, left: Any, right: Any, depth: Any) -> Any
 
         def multiply_add(one: Any, other: Any, total: Any) -> Any:
             if not in_pairs:
-                return builder.fadd(builder.fmul(one, other, flags=["contract"]), total, flags=["contract"])
+                return builder.fadd(
+                    builder.fmul(one, other, flags=["contract"]), total, flags=["contract"]
+                )
             halves = ir.VectorType(ir.IntType(16), 2 * _LANES)
             name = "llvm.x86.avx2.pmadd.wd" if _LANES == 8 else "llvm.x86.avx512.pmaddw.d.512"
             kind = ir.FunctionType(vector, [halves, halves])
@@ -51,7 +55,9 @@ def add_product(typing: Any, out: Any, left: Any, right: Any, depth: Any) -> Any
             for (row, column), total in zip(cells, totals, strict=True):
                 value = builder.load(at(1, row, loop.index, vector.element))
                 first = builder.insert_element(vector(None), value, index(0))
-                spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _LANES)(None))
+                spread = builder.shuffle_vector(
+                    first, first, ir.VectorType(ir.IntType(32), _LANES)(None)
+                )
                 values = builder.load(at(2, loop.index, column), align=4)
                 builder.store(multiply_add(spread, values, builder.load(total)), total)
         for cell, total in zip(cells, totals, strict=True):

@@ -64,7 +64,9 @@ class TreeSoftmax(nn.Module):
 
     def _choices(self, top: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         place, row, side = self.paths(targets.cpu().numpy())
-        logits = (functional.embedding(place, top) * self.vectors(row)).sum(1) + self.bias(row)[:, 0]
+        logits = (functional.embedding(place, top) * self.vectors(row)).sum(1) + self.bias(row)[
+            :, 0
+        ]
         return place, functional.logsigmoid(side * logits)
 
     def loss(

@@ -1,0 +1,1 @@
+"""All that the commands do, for Python. `lmduel` itself exports these names."""

@@ -1,0 +1,48 @@
+"""The feature vectors that a network has learned."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmduel.arrays import Floats
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.errors import InputError
+from lmduel.files import PathLike, replacing
+from lmduel.reports.charts import Panel, Series
+
+
+@dataclass(frozen=True)
+class Features:
+    vocabulary: Vocabulary
+    vectors: Floats
+
+    def _directions(self) -> Floats:
+        return self.vectors / np.linalg.norm(self.vectors, axis=1, keepdims=True).clip(1e-30)
+
+    def _id(self, word: str) -> int:
+        word = word.lower() if self.vocabulary.tokenizer.lowercase else word
+        if word not in self.vocabulary.index:
+            raise InputError(f"{word} is not in the model's vocabulary")
+        return self.vocabulary.index[word]
+
+    def nearest(self, word: str, count: int) -> dict[str, float]:
+        """By the cosine."""
+        directions, own = self._directions(), self._id(word)
+        cosines = directions @ directions[own]
+        ranked = np.argsort(-cosines, kind="stable")
+        return {self.vocabulary.words[k]: float(cosines[k]) for k in ranked[ranked != own][:count]}
+
+    def write(self, path: PathLike) -> None:
+        """In word2vec's text format."""
+        line = "%s" + " %.6g" * self.vectors.shape[1] + "\n"
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+            file.write("{} {}\n".format(*self.vectors.shape))
+            for word, vector in zip(self.vocabulary.words, self.vectors, strict=True):
+                file.write(line % (word, *vector.tolist()))
+
+    def map_of(self, words: list[str]) -> list[Panel]:
+        """The words on the first two principal axes of their directions."""
+        chosen = self._directions()[[self._id(word) for word in words]]
+        left, spread, _ = np.linalg.svd(chosen - chosen.mean(axis=0), full_matrices=False)
+        x, y = np.pad(left * spread, ((0, 0), (0, 2))).T[:2].tolist()
+        return [Panel("points", [Series("", x, y, words)], "first principal axis", "second")]

@@ -1,0 +1,40 @@
+"""What there is: named corpora, the facts of one, and the cache."""
+
+from typing import Any
+
+from lmduel.api.frames import DataFrame, Records, frame
+from lmduel.corpora.corpus import Corpus
+from lmduel.corpora.named import BROWN_GENRES, NAMED
+from lmduel.harness.store import Store
+
+
+def corpus_records() -> Records:
+    listed = [
+        {"name": k, "about": v.about, "terms": v.terms} for k, v in NAMED.items() if ":" not in k
+    ]
+    about = f"One of {', '.join(BROWN_GENRES)}"
+    return [*listed, {"name": "brown:GENRE", "about": about, "terms": NAMED["brown"].terms}]
+
+
+def list_corpora() -> DataFrame:
+    return frame(corpus_records())
+
+
+def describe_corpus(corpus: Corpus) -> dict[str, Any]:
+    return {
+        "signature": corpus.signature,
+        "train_hash": corpus.train_hash,
+        "vocabulary": len(corpus.vocabulary),
+        **{f"{split}_tokens": len(ids) for split, ids in corpus.splits.items()},
+        "unknown_rate": corpus.unknown_rate,
+        "overlap": corpus.overlap,
+    }
+
+
+def list_cache() -> DataFrame:
+    return frame(Store.cache().listing())
+
+
+def clear_cache() -> int:
+    """Remove the cached rows, and return the bytes freed. Downloads and runs' own models stay."""
+    return Store.cache().clear()

@@ -1,0 +1,175 @@
+"""A fitted model of any family, put to work."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from lmduel.api import decoding, nbest
+from lmduel.api.features import Features
+from lmduel.api.frames import DataFrame, frame
+from lmduel.api.scoring import Score
+from lmduel.arrays import Ids
+from lmduel.baselines.arpa_reader import read_arpa
+from lmduel.baselines.arpa_writer import write_arpa
+from lmduel.baselines.class_files import write_classes
+from lmduel.baselines.classes import ClassModel
+from lmduel.baselines.static import as_backoff
+from lmduel.corpora.sources import Source, documents, ending, name_of
+from lmduel.errors import InputError
+from lmduel.evaluation import perplexity
+from lmduel.files import PathLike
+from lmduel.harness.registry import import_code
+from lmduel.harness.saving import load_model, save_model
+from lmduel.model import Model
+from lmduel.neural.families import NeuralModel
+from lmduel.tensorfile import is_tensor_file
+
+Kind = TypeVar("Kind", bound=Model)
+
+
+def load(path: PathLike, *, device: str = "cpu", code: PathLike | None = None) -> "LanguageModel":
+    """An lmduel model or an ARPA file. `code` is the file that defines a class of your own."""
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder; lmduel export writes a run's row as a model")
+    import_code(code)
+    model = load_model(path) if Path(path).is_file() and is_tensor_file(path) else read_arpa(path)
+    model.move_to(device)
+    return LanguageModel(model)
+
+
+class LanguageModel:
+    def __init__(self, model: Model) -> None:
+        self.model, self.vocabulary = model, model.vocabulary
+        # What a user should know about how it was fitted and written.
+        self.notes = list(dict.fromkeys(note for one in _walk(model) for note in one.notes))
+
+    def save(self, path: PathLike, reference: Ids | None = None) -> None:
+        """ARPA for a name ending in .arpa or .arpa.gz, word classes for .classes, else native.
+
+        Where ARPA can only approximate the model, a note gives the change on `reference`.
+        """
+        if ending(Path(path)) == ".classes":
+            classes = self._part(ClassModel, "word classes; use a class model")
+            write_classes(classes.classes, classes.vocabulary, path)
+        elif ending(Path(path)) != ".arpa":
+            save_model(self.model, path)
+        else:
+            write_arpa(static := as_backoff(self.model), path)
+            if static is not self.model:
+                self.notes.append("the ARPA file is a static interpolation")
+                if reference is not None and len(reference):
+                    live, written = (
+                        perplexity(m.log_probs(reference)) for m in (self.model, static)
+                    )
+                    self.notes[-1] += (
+                        f": validation perplexity goes from {live:.2f} to {written:.2f} "
+                        f"({written / live - 1:+.2%})"
+                    )
+
+    def score(
+        self,
+        text: Source,
+        *,
+        lines_alone: bool = False,
+        encoding: str = "utf-8",
+        column: str | None = None,
+    ) -> Score:
+        """Score a file, a folder or a list of lines, as one text unless `lines_alone`."""
+        tokens, _ = self.vocabulary.tokenizer.read(documents(text, encoding, column))
+        if not len(tokens):
+            raise InputError(f"{name_of(text)} has no text to score")
+        return Score.of(self.model, tokens, lines_alone)
+
+    def next_words(self, context: str = "", top: int = 10) -> dict[str, float]:
+        """The likeliest words after the start of a sentence, with their probabilities."""
+        _require_positive(top=top)
+        probs = self.model.distribution(self.vocabulary.history(context))
+        ranked = np.argsort(-probs, kind="stable")[:top]
+        return {self.vocabulary.words[word]: float(probs[word]) for word in ranked}
+
+    def predict(self, context: str = "", top: int = 10) -> DataFrame:
+        """`next_words` as a table."""
+        found = self.next_words(context, top)
+        return frame({"word": list(found), "probability": list(found.values())})
+
+    def sample(
+        self,
+        prompt: str = "",
+        *,
+        count: int = 1,
+        length: int = 50,
+        temperature: float = 1,
+        top_k: int | None = None,
+        beam: int | None = None,
+        seed: int = 0,
+    ) -> list[str]:
+        """The prompt, continued to the end of a sentence or for `length` tokens."""
+        _require_positive(count=count, length=length, top_k=top_k, beam=beam)
+        if not 0 <= temperature < math.inf or not 0 <= seed < 2**32:
+            raise InputError("--temperature and --seed must be 0 or more")
+        history, chance = self.vocabulary.history(prompt), np.random.RandomState(seed)
+        if beam:
+            found = decoding.beam_search(self.model, history, length, max(beam, count))[:count]
+        else:
+            found = [
+                decoding.draw(self.model, history, length, temperature, top_k, chance)
+                for _ in range(count)
+            ]
+        tokenizer, words = self.vocabulary.tokenizer, self.vocabulary.words
+        endings = (
+            [words[k] for k in ids[len(history) :] if k != self.vocabulary.eos] for ids in found
+        )
+        start = [prompt if tokenizer.name == "chars" else prompt.strip()] * bool(prompt.strip())
+        return [tokenizer.spell([*start, *added]) for added in endings]
+
+    def rescore(self, hypotheses: Source, weight: float = 1, encoding: str = "utf-8") -> DataFrame:
+        return frame(nbest.rescore(self.model, hypotheses, weight, encoding))
+
+    @property
+    def features(self) -> Features:
+        network = self._part(NeuralModel, "feature vectors; use a neural model")
+        return Features(network.vocabulary, network.vectors())
+
+    def neighbors(self, word: str, top: int = 10) -> DataFrame:
+        _require_positive(top=top)
+        found = self.features.nearest(word, top)
+        return frame({"word": list(found), "cosine": list(found.values())})
+
+    def save_vectors(self, path: PathLike) -> None:
+        self.features.write(path)
+
+    def plot_vectors(self, path: PathLike, words: Sequence[str] = ()) -> None:
+        """The given words, or the 150 commonest."""
+        from lmduel.reports.plots import save_plot
+
+        features = self.features
+        save_plot(
+            features.map_of(list(dict.fromkeys(words)) or features.vocabulary.words[:150]), path
+        )
+
+    def plot_training(self, path: PathLike) -> None:
+        from lmduel.reports.plots import save_plot, training_curves
+
+        network = self._part(NeuralModel, "training curve; use a neural model")
+        save_plot(training_curves({"": network.details["curve"]}), path)
+
+    def _part(self, kind: type[Kind], lacking: str) -> Kind:
+        for one in _walk(self.model):
+            if isinstance(one, kind):
+                return one
+        raise InputError(f"this model has no {lacking}")
+
+
+def _walk(model: Model) -> Iterator[Model]:
+    yield model
+    for part in model.parts:
+        yield from _walk(part)
+
+
+def _require_positive(**values: int | None) -> None:
+    for name, value in values.items():
+        if value is not None and value < 1:
+            raise InputError(f"--{name.replace('_', '-')} must be at least 1, not {value}")

@@ -1,0 +1,80 @@
+"""From what a user typed to a request for a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lmduel.arrays import Ids
+from lmduel.corpora.corpus import Corpus, signature_difference
+from lmduel.corpora.loading import encode_test_set, load_corpus
+from lmduel.corpora.options import TextOptions
+from lmduel.corpora.sources import Source
+from lmduel.errors import InputError
+from lmduel.files import PathLike
+from lmduel.harness.results import Results, read_results
+from lmduel.harness.runner import Request
+from lmduel.harness.suite import Suite, built_in_suites, load_suite
+
+MOST_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Choice:
+    suite: Suite
+    earlier: Results | None  # the run whose results named the suite
+
+
+def choose_suite(
+    suite: PathLike | None, models: Sequence[str] | str, never_seen: bool = False
+) -> Choice:
+    earlier, models = None, [models] if isinstance(models, str) else list(models)
+    if suite is None and models:
+        chosen = Suite(name="as typed")
+    elif (
+        suite
+        and suite not in built_in_suites()
+        and (Path(suite).is_dir() or Path(suite).suffix == ".json")
+    ):
+        earlier = read_results(suite)
+        chosen = earlier.suite
+    else:
+        chosen = load_suite(suite or "standard")
+    chosen = chosen.with_models(models).resolved()
+    return Choice(
+        chosen.model_copy(update={"never_seen": never_seen or chosen.never_seen}), earlier
+    )
+
+
+def seed_list(seed: int | None, seeds: int | None, earlier: Results | None = None) -> list[int]:
+    first = seed if seed is not None else earlier.seeds[0] if earlier else 0
+    count = seeds if seeds is not None else len(earlier.seeds) if earlier else 1
+    if not 0 <= first < 2**32 or not 1 <= count <= MOST_SEEDS:
+        raise InputError(
+            f"--seed must be from 0 to {2**32 - 1}, and --seeds from 1 to {MOST_SEEDS}"
+        )
+    return list(range(first, first + count))
+
+
+def make_request(
+    source: Source | Corpus | None, choice: Choice, tests: Sequence[PathLike], text: dict[str, Any]
+) -> Request:
+    suite, earlier = choice.suite, choice.earlier
+    given = {key: value for key, value in text.items() if value is not None}
+    is_repeat = earlier is not None and source is None
+    options = (earlier.corpus.options if earlier and is_repeat else suite.text) | given
+    options = TextOptions().overridden(**options).model_dump(mode="json", exclude_unset=True)
+    if source is None:
+        source = earlier.corpus.name if earlier else suite.corpus or "sotu"
+    corpus = source if isinstance(source, Corpus) else load_corpus(source, **options)
+    if earlier and is_repeat and not given and corpus.signature != earlier.corpus.signature:
+        difference = signature_difference(corpus.signature, earlier.corpus.signature)
+        raise InputError(
+            f"{corpus.name} has changed since that run: {difference}; name it to run anyway"
+        )
+    request = Request(corpus, suite, options=options)
+    if earlier and is_repeat:
+        tests = [*earlier.corpus.other_tests, *tests]
+        request = replace(request, accuracy=bool(earlier.accuracy_sample))
+    others: dict[str, Ids] = {str(t): encode_test_set(t, corpus.vocabulary, options) for t in tests}
+    return replace(request, other_tests=others)

@@ -1,0 +1,69 @@
+"""Where a run is written. It never replaces another run's results, or a user's files, unasked."""
+
+import itertools
+import re
+import tempfile
+from datetime import datetime
+from pathlib import Path
+
+from lmduel.errors import InputError
+from lmduel.harness.results import RESULTS_FILE, Results, read_results
+from lmduel.harness.runner import Runner
+from lmduel.harness.store import Store
+from lmduel.reports.folder import RENDERED, render
+
+
+def models_of(folder: Path) -> Store:
+    return Store(folder / "models")
+
+
+def require_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}") from None
+
+
+def require_free(folder: Path, runner: Runner) -> None:
+    taken = [name for name in (RESULTS_FILE, *RENDERED) if (folder / name).exists()]
+    if not taken:
+        return
+    if not (earlier := results_in(folder)):
+        problem = f"{folder / taken[0]} exists and is not a run's"
+    elif runner.repeats(earlier):
+        return
+    else:
+        problem = f"{folder} holds the results of another run"
+    raise InputError(f"{problem}; choose another --out, or add --overwrite")
+
+
+def results_in(folder: Path) -> Results | None:
+    try:
+        return read_results(folder / RESULTS_FILE)
+    except InputError:
+        return None
+
+
+def new_folder(corpus: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{re.sub(r'[^A-Za-z0-9]+', '-', Path(corpus).name)[:40]}"
+    for attempt in itertools.count(1):
+        folder = Path("runs", stem.rstrip("-") + f"-{attempt}" * (attempt > 1))
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        break
+    return folder
+
+
+def write_run(results: Results, runner: Runner, folder: Path) -> None:
+    """results.json goes first: it marks the other files as a run's, whenever this is cut short."""
+    results.write(folder / RESULTS_FILE)
+    models = models_of(folder)
+    for key in runner.models:
+        runner.store.copy_to(models, key)
+    for path in models.folder.glob("*.row"):
+        if path.stem not in runner.models and re.fullmatch(r"[0-9a-f]{32}", path.stem):
+            path.unlink()
+    render(results, folder, runner.store.folder)

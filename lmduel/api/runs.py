@@ -1,0 +1,129 @@
+"""Run a suite, render it again, and take a model out of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lmduel import progress
+from lmduel.api import run_folder
+from lmduel.api.frames import DataFrame, frame
+from lmduel.api.language_model import LanguageModel
+from lmduel.api.requests import choose_suite, make_request, seed_list
+from lmduel.corpora.corpus import Corpus
+from lmduel.corpora.sources import Source
+from lmduel.errors import InputError
+from lmduel.files import PathLike
+from lmduel.harness.registry import import_code
+from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
+from lmduel.harness.runner import Runner, opened_store
+from lmduel.reports import sections
+from lmduel.reports.folder import flat_records, render
+from lmduel.reports.terminal import plain_text
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    results: Results
+    folder: Path
+
+    @property
+    def table(self) -> DataFrame:
+        """The rows of results.csv."""
+        columns, records = flat_records(self.results)
+        return frame(records, columns)
+
+    @property
+    def comparisons(self) -> DataFrame:
+        found = self.results.comparisons
+        return frame([one.model_dump() | {"significant": one.is_significant} for one in found])
+
+    @property
+    def failed(self) -> list[str]:
+        return [row.name for row in self.results.rows if row.error]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return plain_text(sections.summary(self.results))
+
+
+def run(
+    corpus: Source | Corpus | None = None,
+    *,
+    suite: PathLike | None = None,
+    models: Sequence[str] = (),
+    out: PathLike | None = None,
+    seed: int | None = None,
+    seeds: int | None = None,
+    device: str = "auto",
+    cache: bool = True,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    tests: Sequence[PathLike] = (),
+    never_seen: bool = False,
+    accuracy: bool = False,
+    verify: bool = False,
+    overwrite: bool = False,
+    **text: Any,
+) -> Run:
+    """Fit and score every row, and write the run's folder. `text` holds the text options.
+
+    A row that fails is marked in the results. Ctrl-C writes the finished rows before it is raised.
+    """
+    choice = choose_suite(suite, models, never_seen)
+    chosen_seeds = seed_list(seed, seeds, choice.earlier)
+    request = make_request(corpus, choice, tests, text)
+    accuracy |= request.accuracy
+    request = replace(request, seeds=chosen_seeds, device=device, accuracy=accuracy, verify=verify)
+    with opened_store(cache) as store:
+        runner = Runner(request, store)
+        run_folder.require_writable(store.folder)
+        run_folder.require_writable(Path("runs" if out is None else out))
+        if out is not None and not overwrite:
+            run_folder.require_free(Path(out), runner)
+        results = runner.run(jobs, scheduler)
+        if results.interrupted and (cache or not results.finished):
+            raise KeyboardInterrupt("finished rows are kept; the same command carries on" * cache)
+        folder = run_folder.new_folder(request.corpus.name) if out is None else Path(out)
+        if not overwrite and (run_folder.results_in(folder) or results).request != results.request:
+            folder = run_folder.new_folder(request.corpus.name)  # another run got there meanwhile
+        progress.report("writing the report")
+        run_folder.write_run(results, runner, folder)
+    if results.interrupted:
+        raise KeyboardInterrupt(f"the finished rows are in {folder}")
+    return Run(results, folder)
+
+
+def report(run: PathLike) -> Run:
+    """Render a run's files again, from its results.json alone."""
+    results, path = read_results(run), results_path(run)
+    if path.name == RESULTS_FILE:  # beside a baseline, the files are not ours to write
+        render(results, path.parent)
+    return Run(results, path.parent)
+
+
+def export(
+    run: PathLike,
+    row: str,
+    out: PathLike | None = None,
+    *,
+    seed: int | None = None,
+    code: PathLike | None = None,
+) -> LanguageModel:
+    """The very model that was ranked; of several seeds, the first unless one is named."""
+    found = read_results(run).row(row)
+    if found.error:
+        raise InputError(f"the row {row} failed, so it has no model")
+    keys = [one.model for one in found.seeds if seed in (None, one.seed) or not found.seeded]
+    if not keys:
+        raise InputError(f"the run has no seed {seed}")
+    store = run_folder.models_of(results_path(run).parent)
+    if not store.path(keys[0]).exists():
+        raise InputError(f"{store.folder} no longer holds the model of {row}; repeat the run")
+    import_code(code)
+    model = LanguageModel(store.model(keys[0]))
+    if out is not None:
+        model.save(out, reference=store.read(keys[0], verify=False).arrays["events/valid"])
+    return model

@@ -1,0 +1,97 @@
+"""A text under one model: in total, by line and by token."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lmduel.api.frames import DataFrame, frame
+from lmduel.arrays import Array, Floats, Ids
+from lmduel.corpora.tokens import EOS, UNK, Tokens
+from lmduel.evaluation import log10_total, perplexity
+from lmduel.model import Model
+
+
+@dataclass(frozen=True, repr=False)
+class Score:
+    """A figure is None where it does not exist, as when the model has no probability for <unk>."""
+
+    text: Tokens
+    events: Ids
+    log_probs: Floats
+    starts: Array  # of each line's events, then their number
+
+    @staticmethod
+    def of(model: Model, text: Tokens, lines_alone: bool) -> "Score":
+        events, ends = model.vocabulary.events(text), text.sentence_ends()
+        is_stream = model.vocabulary.eos < 0
+        starts = np.r_[0, ends - np.arange(1, len(ends) + 1) * is_stream]
+        if not lines_alone or (model.forgets_at_sentence_end() and not is_stream):
+            return Score(text, events, model.log_probs(events), starts)
+        lines = [model.log_probs(events[a:b]) for a, b in pairwise(starts.tolist()) if a < b]
+        return Score(text, events, np.concatenate([np.empty(0), *lines]), starts)
+
+    @property
+    def tokens(self) -> int:
+        return len(self.events)
+
+    @property
+    def oov(self) -> int:
+        return int(np.count_nonzero(self.events == UNK))
+
+    @property
+    def perplexity(self) -> float | None:
+        return _finite(perplexity(self.log_probs))
+
+    @property
+    def perplexity_in_vocab(self) -> float | None:
+        known = self.log_probs[self.events != UNK]
+        return _finite(perplexity(known)) if len(known) else None
+
+    @property
+    def log10_prob(self) -> float | None:
+        return _finite(log10_total(self.log_probs))
+
+    def totals(self) -> dict[str, Any]:
+        keys = "perplexity", "perplexity_in_vocab", "tokens", "oov", "log10_prob"
+        return {key: getattr(self, key) for key in keys}
+
+    def line_columns(self) -> dict[str, Array]:
+        lengths = np.diff(self.starts)
+        line = np.repeat(np.arange(len(lengths)), lengths)
+        totals = np.bincount(line, self.log_probs, len(lengths))
+        with np.errstate(over="ignore", invalid="ignore"):
+            perplexities = np.exp(-totals / lengths)
+        return {
+            "line": self.text.lines,
+            "tokens": lengths,
+            "oov": np.bincount(line[self.events == UNK], minlength=len(lengths)),
+            "log10_prob": totals / math.log(10),
+            "perplexity": perplexities,
+        }
+
+    def token_columns(self) -> dict[str, Array]:
+        ids = (
+            self.text.ids if len(self.text) == self.tokens else self.text.ids[self.text.ids != EOS]
+        )
+        return {
+            "line": np.repeat(self.text.lines, np.diff(self.starts)),
+            "token": np.array(self.text.words, object)[ids],
+            "oov": self.events == UNK,
+            "log10_prob": self.log_probs / math.log(10),
+        }
+
+    def by_line(self) -> DataFrame:
+        return frame(self.line_columns())
+
+    def by_token(self) -> DataFrame:
+        return frame(self.token_columns())
+
+    def __repr__(self) -> str:
+        return f"Score({', '.join(f'{key}={value}' for key, value in self.totals().items())})"
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

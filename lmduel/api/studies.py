@@ -1,0 +1,163 @@
+"""Several runs at one vocabulary: across domains, and across sizes of training text.
+
+Much of such a vocabulary is missing from each training text, so all rows take the correction for
+never-seen words.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmduel import progress
+from lmduel.api.frames import DataFrame, Records, frame
+from lmduel.api.requests import choose_suite, make_request, seed_list
+from lmduel.corpora.loading import load_domains
+from lmduel.corpora.sources import Source
+from lmduel.errors import InputError
+from lmduel.files import PathLike, write_text
+from lmduel.harness.results import Row
+from lmduel.harness.runner import Request, Runner, opened_store
+from lmduel.reports import formats, studies
+from lmduel.reports.charts import Panel
+from lmduel.reports.document import Figure, Section
+from lmduel.reports.plots import save_plot
+from lmduel.reports.terminal import plain_text
+
+DEFAULT_MODELS = ("kn:n=5", "nplm", "kn:n=5+nplm")
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    records: Records
+    sections: list[Section]
+    panels: list[Panel]
+
+    @property
+    def table(self) -> DataFrame:
+        return frame(self.records)
+
+    @property
+    def failed(self) -> list[str]:
+        return [record["name"] for record in self.records if record["error"]]
+
+    def write(self, folder: PathLike) -> None:
+        write_text(
+            Path(folder, "results.csv"), formats.csv_text(list(self.records[0]), self.records)
+        )
+        sections = self.sections
+        if self.panels:
+            save_plot(self.panels, Path(folder, "curve.png"))
+            sections = [
+                *sections,
+                Section("Plot", [Figure("curve.png", "The learning curve", b"")]),
+            ]
+        write_text(Path(folder, "report.md"), formats.markdown(sections))
+
+    def __repr__(self) -> str:
+        return plain_text(self.sections)
+
+
+def transfer(
+    domains: Sequence[Source],
+    *,
+    suite: PathLike | None = None,
+    models: Sequence[str] = (),
+    out: PathLike | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    cache: bool = True,
+    **text: Any,
+) -> Study:
+    """Train on each domain and test on all. The ratio is to training on the tested domain."""
+    chosen = choose_suite(suite, models or DEFAULT_MODELS * (suite is None), never_seen=True).suite
+    _require_new(out)
+    corpora = load_domains(
+        domains, **chosen.text | {k: v for k, v in text.items() if v is not None}
+    )
+    tests = {corpus.name: corpus.test for corpus in corpora}
+    requests = [Request(c, chosen, seed_list(seed, 1), device, other_tests=tests) for c in corpora]
+    rows = _run_all(dict(zip(tests, requests, strict=True)), cache)
+    records = []
+    for at, name in enumerate(row.name for row in chosen.rows):
+        for trained, tested in ((one, other) for one in tests for other in tests):
+            ours, native = (
+                rows[domain][at].other_tests.get(tested) for domain in (trained, tested)
+            )
+            figures = {"test_ppl": ours, "ratio": ours / native if ours and native else None}
+            records.append({"name": name, "train": trained, "test": tested, **figures})
+            records[-1]["error"] = rows[trained][at].error
+    return _finished(
+        Study(records, studies.transfer_sections(records, len(corpora[0].vocabulary)), []), out
+    )
+
+
+def learning_curve(
+    corpus: Source | None = None,
+    *,
+    suite: PathLike | None = None,
+    models: Sequence[str] = (),
+    points: int = 5,
+    out: PathLike | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    cache: bool = True,
+    **text: Any,
+) -> Study:
+    """Train on the whole training split, on half of it, on a quarter, and so on."""
+    choice = choose_suite(suite, models or DEFAULT_MODELS * (suite is None), never_seen=True)
+    _require_new(out)
+    whole = replace(make_request(corpus, choice, (), text), seeds=seed_list(seed, 1), device=device)
+    train, eos = whole.corpus.train, whole.corpus.vocabulary.eos
+    if not 2 <= points <= math.log2(len(train) / 25):
+        raise InputError(
+            f"--points must be from 2 up, leaving 50 of the {len(train):,} training events"
+        )
+    # Blocks from all over the text, so that a small share does not also mean a narrow one.
+    starts = whole.corpus.vocabulary.sentence_starts(train) if eos >= 0 else np.arange(len(train))
+    cuts = starts[np.linspace(0, len(starts), 4 * 2**points, endpoint=False).astype(int)]
+    blocks = np.split(train, cuts[1:])
+    parts = [np.concatenate(blocks[:: 2**halved]) for halved in reversed(range(points))]
+    requests = {
+        f"{len(part):,} events": replace(whole, corpus=replace(whole.corpus, train=part))
+        for part in parts
+    }
+    records = [
+        {"name": row.name, "kind": row.kind, "train_tokens": len(requests[size].corpus.train)}
+        | row.model_dump(include={"valid_ppl", "test_ppl", "signature", "error"})
+        for size, rows in _run_all(requests, cache).items()
+        for row in rows
+    ]
+    return _finished(
+        Study(records, studies.curve_sections(records), studies.curve_plot(records)), out
+    )
+
+
+def _require_new(out: PathLike | None) -> None:
+    for name in ("report.md", "results.csv", "curve.png"):
+        if out is not None and Path(out, name).exists():
+            raise InputError(f"{Path(out, name)} exists already; choose another --out")
+
+
+def _run_all(requests: dict[str, Request], cache: bool) -> dict[str, list[Row]]:
+    rows = {}
+    with opened_store(cache) as store:
+        runners = {label: Runner(request, store) for label, request in requests.items()}
+        for label, runner in runners.items():
+            with progress.within(label):
+                results = runner.run()
+            if results.interrupted:
+                raise KeyboardInterrupt(
+                    "finished rows are kept; the same command carries on" * cache
+                )
+            rows[label] = results.rows
+    return rows
+
+
+def _finished(study: Study, out: PathLike | None) -> Study:
+    if out is not None:
+        study.write(out)
+    return study

@@ -1,0 +1,123 @@
+"""Guard perplexity: baselines, the check against one, and history."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from lmduel.api.frames import DataFrame, frame
+from lmduel.api.requests import Choice, make_request, seed_list
+from lmduel.errors import InputError, ModelError
+from lmduel.files import PathLike
+from lmduel.harness import history as record
+from lmduel.harness.gate import Verdict, judge
+from lmduel.harness.results import Results, read_results, results_path
+from lmduel.harness.runner import Runner, opened_store
+from lmduel.reports.plots import history_plot, save_plot
+from lmduel.reports.terminal import plain_text
+from lmduel.reports.tracking import check_markdown, history_sections
+
+HISTORY_FILE = "lmduel-history.jsonl"
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    verdicts: list[Verdict]
+    remarks: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.verdicts)
+
+    @property
+    def table(self) -> DataFrame:
+        return frame([asdict(one) | {"change": one.change} for one in self.verdicts])
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return check_markdown(self.verdicts, self.remarks)
+
+
+def check(run: PathLike, against: PathLike, tolerances: Mapping[str, float] | None = None) -> Check:
+    """Raises `InputError` where there is nothing comparable."""
+    now, before = read_results(run), read_results(against)
+    remarks = []
+    if now.corpus.train_hash != before.corpus.train_hash:
+        sizes = [results.corpus.tokens["train"] for results in (before, now)]
+        remarks.append("The training text differs: {:,} events then, {:,} now.".format(*sizes))
+    if results_path(run).samefile(results_path(against)):
+        remarks.append("The run is its own baseline.")
+    return Check(judge(now, before, dict(tolerances or {})), remarks)
+
+
+def assert_no_regression(
+    run: PathLike, baseline: PathLike, tolerances: Mapping[str, float] | None = None
+) -> None:
+    """For tests: fails with the table of verdicts."""
+    __tracebackhide__ = True
+    if not (found := check(run, baseline, tolerances)):
+        raise AssertionError(f"\n{found}")
+
+
+def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "auto") -> Results:
+    """Write a run as a baseline, or update one. Seeded rows are fitted with `seeds` seeds."""
+    results, path = read_results(run), results_path(out)
+    kept = {}
+    if path.exists():
+        try:
+            kept = {row.name: row.tolerance for row in read_results(path).suite.rows}
+        except InputError:
+            raise InputError(f"{path} exists and is not a baseline; choose another --out") from None
+    wanted = seed_list(None, seeds, results)
+    if len(results.seeds) < seeds and any(row.seeded for row in results.rows):
+        request = make_request(None, Choice(results.suite, results), (), {})
+        with opened_store(cache=True) as store:
+            results = Runner(replace(request, seeds=wanted, device=device), store).run()
+        if results.interrupted:
+            raise KeyboardInterrupt("the baseline is as it was")
+    for row in results.rows:
+        if row.error:
+            raise ModelError(f"{row.name} failed, so the run cannot be a baseline: {row.error}")
+        row.details = {}  # curves would bury the figures in a review
+    rows = [
+        row.model_copy(update={"tolerance": kept.get(row.name)}) if row.tolerance is None else row
+        for row in results.suite.rows
+    ]
+    results.suite = results.suite.model_copy(update={"rows": rows})
+    results.write(path)
+    return results
+
+
+@dataclass(frozen=True, repr=False)
+class History:
+    points: list[record.Point]
+
+    @property
+    def table(self) -> DataFrame:
+        return frame([point.model_dump() for point in self.points])
+
+    @property
+    def moves(self) -> DataFrame:
+        """`before` is empty where the signature changed."""
+        moves = [
+            m.point.model_dump() | {"before": m.before} for m in record.find_moves(self.points)
+        ]
+        return frame(moves, ["commit", "corpus", "name", "before", "test_ppl"])
+
+    def plot(self, path: PathLike) -> None:
+        save_plot(history_plot(self.points), path)
+
+    def __repr__(self) -> str:
+        return plain_text(history_sections(self.points))
+
+
+def history(file: PathLike = HISTORY_FILE) -> History:
+    if not Path(file).exists() or not (points := record.read_history(Path(file))):
+        raise InputError(f"{file} has no history yet; lmduel history add RUN starts one")
+    return History(points)
+
+
+def add_to_history(run: PathLike, file: PathLike = HISTORY_FILE, commit: str | None = None) -> int:
+    """Append the run's rows under its commit, and return how many were not there yet."""
+    return len(record.append_run(Path(file), read_results(run), commit))

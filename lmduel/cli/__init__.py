@@ -1,0 +1,39 @@
+"""The command line: parse, call the library, print. The library is imported only once needed."""
+
+import os
+import sys
+from typing import NoReturn
+
+from lmduel.cli import models, runs, texts, tracking  # noqa: F401  (they add their commands)
+from lmduel.cli.app import app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = app(standalone_mode=False, prog_name="lmduel")
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except MemoryError:
+        _fail("out of memory; use a smaller model or less text", 2)
+    except OSError as error:
+        _fail(f"{error.filename or 'cannot go on'}: {error.strerror or error}", 2)
+    except Exception as error:
+        from lmduel.errors import InputError, LmduelError
+
+        if hasattr(error, "format_message"):  # a usage error
+            _fail(error.format_message(), 2)
+        if not isinstance(error, LmduelError):
+            raise
+        _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from lmduel.reports.document import printable
+
+    print(f"lmduel: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,97 @@
+"""The application object, and the options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from lmduel.cli.display import showing_progress, tell
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Suite = Annotated[
+    str | None, Option(help="standard, paper, paper-ap, strong, a TOML file, or a run to repeat.")
+]
+Models = Annotated[
+    list[str] | None, Option("--model", help="A spec, such as kn:n=5 or kn:n=3+nplm. Repeatable.")
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda, ...")]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached rows.")]
+Encoding = Annotated[str, Option(help="Of the text files.")]
+Column = Annotated[str | None, Option(help="The text's column in CSV, JSON Lines or Parquet.")]
+Code = Annotated[
+    Path | None, Option(help="The file that defines the model's class, if it is your own.")
+]
+
+_TEXT_OPTIONS = {
+    "tokenizer": Annotated[
+        str | None, Option(help="whitespace, words, news, chars, or a tokenizer.json.")
+    ],
+    "lowercase": Annotated[bool | None, Option("--lowercase/--keep-case", show_default=False)],
+    "sentences": Annotated[str | None, Option(help="lines, every-line, prose or none.")],
+    "min_count": Annotated[int | None, Option(help="Rarer words become <unk>.")],
+    "max_vocab": Annotated[int | None, Option(help="Keep only this many words.")],
+    "vocab": Annotated[Path | None, Option(help="A file that lists the vocabulary.")],
+    "split": Annotated[str | None, Option(help="Shares of train, valid and test: 80/10/10.")],
+    "shuffle": Annotated[
+        bool | None, Option("--shuffle", help="Shuffle documents (or lines) before splitting.")
+    ],
+    "encoding": Annotated[str | None, Option(help="Of the text files: utf-8.")],
+    "column": Column,
+}
+
+Command = Callable[..., int | None]
+
+
+def command(name: str | None = None, group: typer.Typer = app) -> Callable[[Command], Command]:
+    """Add a command that shows progress. Its `**text`, if any, stands for the text options."""
+
+    def add(function: Command) -> Command:
+        @functools.wraps(function)
+        def wrapped(**arguments: Any) -> int | None:
+            try:
+                with showing_progress():
+                    return function(**arguments)
+            except KeyboardInterrupt as interruption:
+                tell("; ".join(filter(None, ["interrupted", str(interruption)])))
+                return 130
+
+        signature = inspect.signature(function)
+        parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+        if len(parameters) < len(signature.parameters):
+            parameters += [
+                inspect.Parameter(
+                    key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind
+                )
+                for key, kind in _TEXT_OPTIONS.items()
+            ]
+        wrapped.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
+        group.command(name)(wrapped)
+        return function
+
+    return add
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Settle which language model is better on a given text."""
+    if version:
+        import lmduel
+
+        print(f"lmduel {lmduel.__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())

@@ -1,0 +1,190 @@
+"""Commands that make one model and put it to work."""
+
+import json
+import math
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+import lmduel
+from lmduel.cli.app import Code, Column, Device, Encoding, command
+from lmduel.cli.display import show, tell
+from lmduel.reports.document import printable
+
+Model = Annotated[Path, Argument(help="An lmduel model or an ARPA file.")]
+Text = Annotated[str, Argument(help="A file, a folder, or - for standard input.")]
+Top = Annotated[int, Option(min=1, help="How many words to list.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@command()
+def train(
+    spec: Annotated[str, Argument(help="Such as kn:n=5, nplm or kn:n=3+katz:n=3.")],
+    source: Annotated[
+        str, Argument(metavar="TEXT", help="A corpus's name, a file, a folder, or -.")
+    ],
+    out: Annotated[
+        Path, Option(help="Ending in .arpa or .arpa.gz for ARPA, or .classes for classes.")
+    ],
+    valid: Annotated[str | None, Option(help="Validation text, for models that need some.")] = None,
+    seed: int = 0,
+    device: Device = "auto",
+    plot: Annotated[
+        Path | None, Option(help="Draw a network's loss and accuracy in this file.")
+    ] = None,
+    **text: Any,
+) -> None:
+    """Train one model on a text."""
+    model = lmduel.train(spec, source, out, valid=valid, seed=seed, device=device, **text)
+    tell(*model.notes)
+    if plot:
+        model.plot_training(plot)
+
+
+@command()
+def score(
+    model: Model,
+    source: Annotated[
+        str, Argument(metavar="TEXT", help="A file, a folder, or - for standard input.")
+    ] = "-",
+    as_json: AsJson = False,
+    lines: Annotated[
+        bool, Option("--lines", help="Score each line on its own, and list them.")
+    ] = False,
+    tokens: Annotated[bool, Option("--tokens", help="List every token.")] = False,
+    encoding: Encoding = "utf-8",
+    column: Column = None,
+    device: Device = "cpu",
+    code: Code = None,
+) -> None:
+    """Score a text: in total, by line or by token."""
+    loaded = lmduel.load(model, device=device, code=code)
+    found = loaded.score(source, lines_alone=lines, encoding=encoding, column=column)
+    if found.perplexity is None:
+        tell(f"the model has no probability for some events; {found.oov:,} are unknown words")
+    if lines or tokens:
+        columns = found.token_columns() if tokens else found.line_columns()
+        _show_columns({name: values.tolist() for name, values in columns.items()}, as_json)
+    elif as_json:
+        show(json.dumps(found.totals()))
+    else:
+        _show_pairs(
+            {k: "none" if v is None else round(v, 4) for k, v in found.totals().items()}, False
+        )
+
+
+@command()
+def predict(
+    model: Model,
+    context: Annotated[list[str] | None, Argument(help="The start of a sentence.")] = None,
+    top: Top = 10,
+    as_json: AsJson = False,
+    code: Code = None,
+) -> None:
+    """List the likeliest next words."""
+    _show_pairs(lmduel.load(model, code=code).next_words(" ".join(context or ()), top), as_json)
+
+
+@command()
+def sample(
+    model: Model,
+    prompt: Annotated[list[str] | None, Argument(help="The start of a sentence.")] = None,
+    count: Annotated[int, Option(help="How many sentences.")] = 1,
+    length: Annotated[int, Option(help="The most tokens to add to each.")] = 50,
+    temperature: Annotated[float, Option(help="0 always takes the likeliest word.")] = 1,
+    top_k: Annotated[int | None, Option(help="Draw only from this many words.")] = None,
+    beam: Annotated[
+        int | None, Option(help="Search with a beam this wide, instead of drawing.")
+    ] = None,
+    seed: int = 0,
+    code: Code = None,
+) -> None:
+    """Generate text."""
+    how: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "beam": beam, "seed": seed}
+    found = lmduel.load(model, code=code).sample(
+        " ".join(prompt or ()), count=count, length=length, **how
+    )
+    show("\n".join(map(printable, found)))
+
+
+@command()
+def rescore(
+    model: Model,
+    hypotheses: Annotated[
+        str, Argument(help="Lines of ID ||| TEXT ||| SCORE, or - for standard input.")
+    ] = "-",
+    weight: Annotated[
+        float, Option(help="Of the existing scores, beside the model's log10 probability.")
+    ] = 1,
+    best: Annotated[bool, Option("--best", help="List only the winner of each list.")] = False,
+    as_json: AsJson = False,
+    encoding: Encoding = "utf-8",
+    code: Code = None,
+) -> None:
+    """Reorder n-best lists."""
+    from lmduel.api import nbest
+
+    records = nbest.rescore(lmduel.load(model, code=code).model, hypotheses, weight, encoding)
+    if best:
+        records = list({record["id"]: record for record in reversed(records)}.values())[::-1]
+    keys = "id", "total", "log10_prob", "score", "text"
+    _show_columns({key: [record[key] for record in records] for key in keys}, as_json)
+
+
+@command()
+def neighbors(
+    model: Model,
+    words: Annotated[list[str] | None, Argument(help="The words whose neighbours to list.")] = None,
+    top: Top = 10,
+    vectors: Annotated[
+        Path | None, Option(help="Write all vectors here, in word2vec's text format.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(help="Draw these words, or the commonest, in two dimensions.")
+    ] = None,
+    as_json: AsJson = False,
+    code: Code = None,
+) -> None:
+    """List the nearest words in a network's feature space."""
+    if not (words or vectors or plot):
+        raise BadParameter("give a word, --vectors FILE or --plot FILE")
+    loaded = lmduel.load(model, code=code)
+    found = [(w, *pair) for w in words or () for pair in loaded.features.nearest(w, top).items()]
+    if found:
+        _show_columns(
+            dict(
+                zip(
+                    ("word", "neighbor", "cosine"), map(list, zip(*found, strict=True)), strict=True
+                )
+            ),
+            as_json,
+        )
+    if vectors:
+        loaded.save_vectors(vectors)
+    if plot:
+        loaded.plot_vectors(plot, [word for one in found for word in one[:2]])
+
+
+def _show_pairs(pairs: dict[str, Any], as_json: bool) -> None:
+    lines = (
+        f"{printable(key)}\t{value:.8g}" if isinstance(value, float) else f"{key}\t{value}"
+        for key, value in pairs.items()
+    )
+    show(json.dumps(pairs, ensure_ascii=False) if as_json else "\n".join(lines))
+
+
+def _show_columns(columns: dict[str, list[Any]], as_json: bool) -> None:
+    """Tab-separated under a heading, or one JSON object to a line."""
+    tell()
+    if as_json:
+        for row in zip(*columns.values(), strict=True):
+            values = (None if isinstance(v, float) and not math.isfinite(v) else v for v in row)
+            print(json.dumps(dict(zip(columns, values, strict=True)), ensure_ascii=False))
+        return
+    formats = {float: "%.6f", str: "%s"}
+    line = "\t".join(formats.get(type(values[0]), "%d") for values in columns.values()) + "\n"
+    safe = (map(printable, v) if isinstance(v[0], str) else v for v in columns.values())
+    print(*columns, sep="\t")
+    sys.stdout.writelines(line % row for row in zip(*safe, strict=True))

@@ -1,0 +1,126 @@
+"""Commands that compare models."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import lmduel
+from lmduel.cli.app import Code, Device, Models, NoCache, Suite, command
+from lmduel.cli.display import show, tell
+
+Corpus = Annotated[str | None, Argument(help="A name, a file, a folder, or - for standard input.")]
+Run = Annotated[Path, Argument(help="A run's folder, or its results.json.")]
+StudyOut = Annotated[Path | None, Option(help="A folder for the report and its table as CSV.")]
+
+
+@command()
+def run(
+    corpus: Corpus = None,
+    suite: Suite = None,
+    models: Models = None,
+    out: Annotated[
+        Path | None, Option(help="The run's folder; by default a new one in runs/.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace another run in that folder.")
+    ] = False,
+    seed: Annotated[int | None, Option(help="The first seed: 0.")] = None,
+    seeds: Annotated[int | None, Option(help="Fit seeded rows this many times.")] = None,
+    device: Device = "auto",
+    no_cache: NoCache = False,
+    jobs: Annotated[int, Option(min=1, max=256, help="Fit rows in this many processes.")] = 1,
+    scheduler: Annotated[
+        str | None, Option(help="Fit rows on the Dask cluster at this address.")
+    ] = None,
+    tests: Annotated[
+        list[str] | None, Option("--test", help="A further test set. Repeatable.")
+    ] = None,
+    never_seen: Annotated[
+        bool, Option("--never-seen", help="Correct all rows for words that training lacks.")
+    ] = False,
+    accuracy: Annotated[bool, Option("--accuracy", help="Add top-1 and top-5 accuracy.")] = False,
+    verify: Annotated[bool, Option("--verify", help="Score back-off rows again in KenLM.")] = False,
+    **text: Any,
+) -> int:
+    """Compare models on a corpus, and write the report."""
+    done = lmduel.run(
+        corpus,
+        suite=suite,
+        models=models or (),
+        out=out,
+        overwrite=overwrite,
+        seed=seed,
+        seeds=seeds,
+        device=device,
+        cache=not no_cache,
+        jobs=jobs,
+        scheduler=scheduler,
+        tests=tests or (),
+        never_seen=never_seen,
+        accuracy=accuracy,
+        verify=verify,
+        **text,
+    )
+    show(done)
+    tell(*(f"{row.name} failed: {row.error}" for row in done.results.rows if row.error))
+    tell(f"the report is in {done.folder}")
+    return int(bool(done.failed))
+
+
+@command()
+def report(run: Run) -> None:
+    """Render a run again from its stored results."""
+    show(lmduel.report(run))
+
+
+@command()
+def export(
+    run: Run,
+    row: Annotated[str, Argument(help="The row's name.")],
+    out: Annotated[Path, Option(help="Ending in .arpa or .arpa.gz for ARPA.")],
+    seed: Annotated[int | None, Option(help="Of several seeds; by default the first.")] = None,
+    code: Code = None,
+) -> None:
+    """Write a row's model as a file, without training again."""
+    tell(*lmduel.export(run, row, out, seed=seed, code=code).notes)
+
+
+@command()
+def transfer(
+    domains: Annotated[
+        list[str], Argument(help="Two or more corpora, such as brown:news brown:fiction.")
+    ],
+    suite: Suite = None,
+    models: Models = None,
+    out: StudyOut = None,
+    seed: int = 0,
+    device: Device = "auto",
+    no_cache: NoCache = False,
+    **text: Any,
+) -> int:
+    """Train on each domain, and test on all."""
+    how: dict[str, Any] = {"out": out, "seed": seed, "device": device, "cache": not no_cache}
+    show(study := lmduel.transfer(domains, suite=suite, models=models or (), **how, **text))
+    return int(bool(study.failed))
+
+
+@command()
+def curve(
+    corpus: Corpus = None,
+    suite: Suite = None,
+    models: Models = None,
+    points: Annotated[int, Option(help="How many sizes, each half of the next.")] = 5,
+    out: StudyOut = None,
+    seed: int = 0,
+    device: Device = "auto",
+    no_cache: NoCache = False,
+    **text: Any,
+) -> int:
+    """Draw perplexity against the size of the training text."""
+    how: dict[str, Any] = {"out": out, "seed": seed, "device": device, "cache": not no_cache}
+    study = lmduel.learning_curve(
+        corpus, suite=suite, models=models or (), points=points, **how, **text
+    )
+    show(study)
+    return int(bool(study.failed))

@@ -1,0 +1,67 @@
+"""Commands that show what there is: corpora and the cache."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option, Typer
+
+import lmduel
+from lmduel.cli.app import app, command
+from lmduel.cli.display import show, show_records, tell
+
+cache = Typer(help="List or clear the cached rows.", rich_markup_mode=None)
+app.add_typer(cache, name="cache")
+
+
+@command()
+def corpora(
+    corpus: Annotated[str | None, Argument(help="A name, a file or a folder to describe.")] = None,
+    export: Annotated[
+        Path | None, Option(help="Write its splits, events and vocabulary in this folder.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    **text: Any,
+) -> None:
+    """List the named corpora, or describe or export any corpus."""
+    from lmduel.api.inventory import corpus_records
+
+    if corpus is None:
+        if export:
+            raise BadParameter("name the corpus to export")
+        lines = (
+            f"{one['name']:<14}{one['about']}\n{'':<14}terms: {one['terms']}"
+            for one in corpus_records()
+        )
+        show(json.dumps(corpus_records()) if as_json else "\n".join(lines))
+        return
+    loaded = lmduel.load_corpus(corpus, **text)
+    if export:
+        loaded.export(export)
+    facts = lmduel.describe_corpus(loaded)
+    shown = {
+        k: f"{v:.2%}" if isinstance(v, float) else v for k, v in facts.items() if v is not None
+    }
+    show(
+        json.dumps(facts)
+        if as_json
+        else "\n".join(f"{key:<14}{value}" for key, value in shown.items())
+    )
+
+
+@command("list", cache)
+def list_rows() -> None:
+    """List the cached rows."""
+    from lmduel.harness.store import Store
+
+    if records := Store.cache().listing():
+        show_records(records)
+    tell(
+        f"{len(records)} entries, {sum(r['bytes'] for r in records) / 1e6:,.1f} MB, in {Store.cache().folder}"
+    )
+
+
+@command("clear", cache)
+def clear_rows() -> None:
+    """Remove the cached rows. Downloads and runs stay."""
+    tell(f"removed {lmduel.clear_cache() / 1e6:,.1f} MB")

@@ -1,0 +1,60 @@
+"""A report's content, apart from any format. All strings here are plain text."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: list[list[str]]
+    text_columns: frozenset[int] = frozenset({0})  # the others hold figures, and align right
+    strong_row: int | None = None
+
+    def without_empty_columns(self) -> "Table":
+        kept = [k for k in range(len(self.columns)) if any(row[k] for row in self.rows)]
+        text = frozenset(at for at, k in enumerate(kept) if k in self.text_columns)
+        rows = [[row[k] for k in kept] for row in self.rows]
+        return Table([self.columns[k] for k in kept], rows, text, self.strong_row)
+
+
+@dataclass(frozen=True)
+class Figure:
+    file: str
+    caption: str
+    png: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Alert:
+    text: str
+
+
+Block = str | Alert | Table | Figure | list[str]  # a str is a paragraph, a list is bullet points
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[Block]
+
+
+def perplexity_text(value: float | None) -> str:
+    """Four figures or so, whether the events are characters or words."""
+    if value is None:
+        return ""
+    return (
+        f"{value:.3g}"
+        if value >= 1e7
+        else f"{value:.{1 if value >= 100 else 2 if value >= 10 else 3}f}"
+    )
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    return "" if value is None else f"{value:+.{digits}%}"
+
+
+def printable(text: str) -> str:
+    """Control characters would drive a terminal or break a line of a table."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)

@@ -1,0 +1,75 @@
+"""The files of a run's folder that are rendered from its results."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from lmduel.files import replacing, write_text
+from lmduel.harness.results import Results, Row
+from lmduel.reports import charts, formats, sections
+from lmduel.reports.document import Figure, Section
+from lmduel.reports.plots import run_plots
+
+PLOTS = ("perplexity", "cost", "training", "weights")
+RENDERED = (
+    "report.md",
+    "report.html",
+    "tables.tex",
+    "results.csv",
+    *(f"plots/{p}.png" for p in PLOTS),
+)
+_NESTED = {
+    "seeds",
+    "notes",
+    "weights",
+    "sweep",
+    "by_word_count",
+    "by_context_count",
+    "other_tests",
+    "details",
+}
+COLUMNS = [name for name in Row.model_fields if name not in _NESTED]
+
+
+def flat_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
+    others = [f"test_ppl {name}" for name in results.corpus.other_tests]
+    records = [
+        row.model_dump(include=set(COLUMNS))
+        | {f"test_ppl {k}": v for k, v in row.other_tests.items()}
+        for row in results.rows
+    ]
+    return COLUMNS + others, records
+
+
+def render(results: Results, folder: Path, drawn: Path | None = None) -> None:
+    """`drawn` keeps plots by their content, since drawing is most of a repeated run's time."""
+    write_text(folder / "results.csv", formats.csv_text(*flat_records(results)))
+    plots = run_plots(results)
+    figures = [
+        Figure(f"plots/{name}.png", text, _png(panels, drawn))
+        for name, (text, panels) in plots.items()
+    ]
+    for figure in figures:
+        with replacing(folder / figure.file) as scratch:
+            scratch.write_bytes(figure.png)
+    for name in set(PLOTS) - plots.keys():
+        (folder / "plots" / f"{name}.png").unlink(missing_ok=True)
+    content = sections.summary(results) + sections.details(results)
+    content += [Section(figure.caption, [figure]) for figure in figures] + [
+        sections.provenance(results)
+    ]
+    write_text(folder / "report.md", formats.markdown(content))
+    write_text(folder / "report.html", formats.html(content))
+    write_text(folder / "tables.tex", formats.latex(content))
+
+
+def _png(panels: list[charts.Panel], drawn: Path | None) -> bytes:
+    if drawn is None:
+        return charts.draw(panels)
+    key = hashlib.sha256(repr(panels).encode() + Path(charts.__file__).read_bytes()).hexdigest()
+    path = drawn / f"{key[:32]}.png"
+    if path.exists() and (png := path.read_bytes()).endswith(b"IEND\xaeB`\x82"):
+        return png
+    with replacing(path) as scratch:
+        scratch.write_bytes(png := charts.draw(panels))
+    return png

@@ -1,0 +1,105 @@
+"""What a run, a training and a history have to show."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from lmduel.errors import InputError
+from lmduel.files import PathLike, replacing
+from lmduel.harness.history import Point, by_row
+from lmduel.harness.results import Results, Row
+from lmduel.reports.charts import Panel, Series, draw
+
+_KINDS = ("classical", "neural", "mixture")
+
+
+def save_plot(panels: list[Panel], path: PathLike) -> None:
+    file_format = Path(path).suffix.lower()[1:]
+    if file_format not in ("png", "svg", "pdf"):
+        raise InputError(f"the name of the plot, {path}, must end in .png, .svg or .pdf")
+    with replacing(path) as scratch:
+        scratch.write_bytes(draw(panels, file_format))
+
+
+def run_plots(results: Results) -> dict[str, tuple[str, list[Panel]]]:
+    """Caption and panels, by the name of the file."""
+    rows = sorted(results.finished, key=lambda row: row.test_ppl or 0)
+    if not rows:
+        return {}
+    plots = {
+        "perplexity": ("Test perplexity by model", [_bars(rows)]),
+        "cost": ("Perplexity against seconds", [_cost(rows)]),
+    }
+    if curves := {
+        row.name: row.details["curve"] for row in results.finished if row.details.get("curve")
+    }:
+        plots["training"] = "Training curves", training_curves(curves)
+    if panels := _weight_curves(results.finished):
+        plots["weights"] = "The mixture-weight curve", panels
+    return plots
+
+
+def _bars(rows: list[Row]) -> Panel:
+    series = []
+    for kind in _KINDS:
+        if places := [at for at, row in enumerate(rows) if row.kind == kind]:
+            values, names = (
+                [rows[at].test_ppl or 0 for at in places],
+                [rows[at].name for at in places],
+            )
+            series.append(Series(kind, values, list(map(float, places)), names))
+    return Panel("bars", series, "test perplexity (lower is better)")
+
+
+def _cost(rows: list[Row]) -> Panel:
+    series = []
+    for kind in _KINDS:
+        if chosen := [row for row in rows if row.kind == kind]:
+            seconds = [max((r.fit_seconds or 0) + (r.score_seconds or 0), 1e-3) for r in chosen]
+            series.append(
+                Series(kind, seconds, [r.test_ppl or 0 for r in chosen], [r.name for r in chosen])
+            )
+    return Panel("points", series, "seconds to fit and score", "test perplexity", log_x=True)
+
+
+def training_curves(curves: dict[str, list[dict[str, Any]]]) -> list[Panel]:
+    def panel(key: str, label: str, scale: float) -> Panel:
+        series = [
+            Series(
+                name, [point["epoch"] for point in curve], [point[key] * scale for point in curve]
+            )
+            for name, curve in curves.items()
+            if key in curve[0]
+        ]
+        return Panel("lines", series, "epoch", label)
+
+    panels = [
+        panel("train_loss", "training loss (bits)", 1 / math.log(2)),
+        panel("valid_loss", "validation loss (bits)", 1 / math.log(2)),
+        panel("accuracy", "next word right (%)", 100),
+    ]
+    return [one for one in panels if one.series]
+
+
+def _weight_curves(rows: list[Row]) -> list[Panel]:
+    series = [
+        Series(row.name, *map(list, zip(*row.details["weight_curve"], strict=True)))
+        for row in rows
+        if row.details.get("weight_curve") and row.mix not in ("bins", "context")
+    ]
+    label = "weight of the first part"
+    return [Panel("lines", series, label, "validation perplexity")] * bool(series)
+
+
+def history_plot(points: list[Point]) -> list[Panel]:
+    runs = list(dict.fromkeys((point.commit, point.created) for point in points))
+    several = len({point.corpus for point in points}) > 1
+    series = []
+    for (corpus, name), row in by_row(points).items():
+        x, y = [], []
+        for before, point in zip([row[0], *row], row, strict=False):
+            gap = [math.nan] * (point.signature != before.signature)
+            x += [*gap, runs.index((point.commit, point.created))]
+            y += [*gap, point.test_ppl]
+        series.append(Series(f"{corpus}: {name}" if several else name, x, y))
+    return [Panel("lines", series, "commit", "test perplexity", x_names=[run[0] for run in runs])]
