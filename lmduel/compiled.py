@@ -5,31 +5,30 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numba
 from llvmlite import binding
 
-Function = TypeVar("Function", bound=Callable[..., object])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile on first use, keep the code on disk, and release the GIL while it runs."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
 
 
-def fast_math_kernel(function: Function) -> Function:
+def fast_math_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """A kernel whose sums may be reordered, which lets them use vector instructions."""
     reordering = {"reassoc", "contract", "nsz", "arcp"}
     options = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=reordering)
-    return cast(Function, options(function))
+    return options(function)
 
 
-def inlined(function: Function) -> Function:
+def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
     """A small helper that is compiled into the kernels that call it."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    return numba.njit(inline="always", error_model="numpy")(function)
 
 
 @cache

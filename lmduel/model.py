@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, get_origin, get_type_hints
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
@@ -14,6 +14,7 @@ from lmduel.arrays import Array, Floats, Ids
 from lmduel.corpora.vocabulary import Vocabulary
 
 HIGHEST_ORDER = 64
+Kind = Literal["classical", "neural", "mixture"]
 State = dict[str, Array]
 
 
@@ -67,7 +68,7 @@ class Model(ABC):
     """A distribution over the next word, given the words since the start of the text."""
 
     settings: Settings
-    kind: str = "classical"
+    kind: Kind = "classical"
     seeded: ClassVar[bool] = False  # whether `Training.seed` changes the fit
     needs_valid: ClassVar[bool] = False
     auditable: ClassVar[bool] = True

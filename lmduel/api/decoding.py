@@ -26,7 +26,7 @@ def draw(
         scores = _next_log_probs(model, history)
         if top_k:
             scores[np.argsort(-scores, kind="stable")[top_k:]] = -np.inf
-        word = scores.argmax()
+        word = int(scores.argmax())
         if temperature:
             weights = np.exp((scores - scores[word]) / temperature)
             word = chance.choice(len(weights), p=weights / weights.sum())

@@ -1,6 +1,6 @@
 """A back-off model, as ARPA files hold one:
 
-p(w | h) = prob(h w) if that n-gram is listed, and backoff(h) p(w | h without its first word) if not.
+p(w | h) = prob(h w) if that n-gram is listed, and backoff(h) p(w | shorter h) if not.
 """
 
 import numpy as np

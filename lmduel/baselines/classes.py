@@ -1,4 +1,4 @@
-"""Class-based n-grams (Brown et al., 1992): p(w | h) = p(w | class(w)) p(class(w) | classes of h)."""
+"""Class-based n-grams (Brown et al., 1992): p(w | h) = p(w | class) p(class | classes of h)."""
 
 import math
 from pathlib import Path
@@ -22,7 +22,7 @@ from lmduel.model import HIGHEST_ORDER, Model, Settings, State, Training, spec_t
 
 class ClusterSettings(Settings):
     c: PositiveInt | Literal["auto"] = "auto"
-    sweeps: int | None = Field(None, ge=1)
+    sweeps: int | None = Field(default=None, ge=1)
     classes: Path | None = None  # a file of `word class` lines, instead of clustering
 
     @model_validator(mode="after")
@@ -44,7 +44,7 @@ class ClusterSettings(Settings):
 
 
 class ClassSettings(ClusterSettings):
-    n: int = Field(3, ge=1, le=HIGHEST_ORDER)
+    n: int = Field(default=3, ge=1, le=HIGHEST_ORDER)
 
     def builds_on(self) -> list[str]:
         return [spec_text("clusters", self.model_dump(mode="json", exclude={"n"}))]
@@ -65,7 +65,7 @@ class ClassModel(Model):
     def _fit_over(self, classes: Ids, train: Ids, order: int) -> None:
         counts = count_words(train, len(self.vocabulary)).astype(np.float64)
         if (unseen := counts == 0).any():
-            counts[unseen] = max(np.count_nonzero(counts == 1), 1) / np.count_nonzero(unseen)
+            counts[unseen] = max(int(np.sum(counts == 1)), 1) / np.count_nonzero(unseen)
         self.classes, self.share = classes, counts / np.bincount(classes, counts)[classes]
         self.sequence = self._over_classes(order)
         self.sequence.fit(Training(classes[train], train[:0]))

@@ -13,7 +13,7 @@ _NO_SPARE_MASS = 3e-6
 
 class KatzSettings(SmootherSettings):
     cutoffs: tuple[NonNegativeInt, ...] = (0, 0, 1)
-    k: int = Field(7, ge=1, le=1000)  # higher counts are trusted as they are
+    k: int = Field(default=7, ge=1, le=1000)  # higher counts are trusted as they are
 
 
 class Katz(Smoother):

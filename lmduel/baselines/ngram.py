@@ -15,7 +15,7 @@ from lmduel.model import HIGHEST_ORDER, Model, Settings
 
 
 class OrderSettings(Settings):
-    n: int = Field(3, ge=1, le=HIGHEST_ORDER)
+    n: int = Field(default=3, ge=1, le=HIGHEST_ORDER)
 
     bytes_per_ngram: ClassVar[int] = 60  # at the peak of fitting
 

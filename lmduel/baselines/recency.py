@@ -7,6 +7,7 @@ With c the counts in the history, each fading by 1/e over `span` events:
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from pydantic import Field
@@ -21,9 +22,9 @@ SHORTER = 0.1
 
 
 class CacheSettings(Settings):
-    n: int = Field(1, ge=1, le=8)
-    span: float = Field(300, ge=1, le=1e9)
-    prior: float = Field(3, ge=1e-3, le=1e9)
+    n: int = Field(default=1, ge=1, le=8)
+    span: float = Field(default=300, ge=1, le=1e9)
+    prior: float = Field(default=3, ge=1e-3, le=1e9)
 
 
 class Cache(Model):
@@ -35,7 +36,7 @@ class Cache(Model):
     def log_probs(self, ids: Ids) -> Floats:
         probs, lower = self.unigram[ids], self.settings.prior
         keys = context_keys(ids, self.settings.n + 1)
-        for context, longer in zip(keys, keys[1:], strict=False):
+        for context, longer in pairwise(keys):
             seen, total = (
                 faded_counts(key, self.settings.span) for key in (longer[1:], context[:-1])
             )

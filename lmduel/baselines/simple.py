@@ -20,7 +20,7 @@ class WittenBell(Smoother):
 
 
 class AbsoluteSettings(SmootherSettings):
-    d: float | None = Field(None, ge=1e-6, le=1)
+    d: float | None = Field(default=None, ge=1e-6, le=1)
 
 
 class AbsoluteDiscounting(Smoother):
@@ -41,7 +41,7 @@ class AbsoluteDiscounting(Smoother):
 
 
 class AdditiveSettings(SmootherSettings):
-    k: float = Field(1, ge=1e-9, le=1e9)
+    k: float = Field(default=1, ge=1e-9, le=1e9)
 
 
 class Additive(Smoother):

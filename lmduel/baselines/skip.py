@@ -13,7 +13,9 @@ from lmduel.model import HIGHEST_ORDER, Model, Settings, State, Training
 
 
 class SkipSettings(Settings):
-    words: tuple[PositiveInt, ...] = Field((2,), min_length=1, max_length=5)  # how far back each is
+    words: tuple[PositiveInt, ...] = Field(
+        default=(2,), min_length=1, max_length=5
+    )  # how far back each is
 
     @field_validator("words")
     @classmethod

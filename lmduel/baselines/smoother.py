@@ -18,7 +18,7 @@ from lmduel.model import Training
 class SmootherSettings(OrderSettings):
     # For each order, n-grams seen this often or less are dropped. The last holds from there on.
     cutoffs: tuple[NonNegativeInt, ...] = (0,)
-    prune: float = Field(0, ge=0)
+    prune: float = Field(default=0, ge=0)
 
     @field_validator("cutoffs")
     @classmethod

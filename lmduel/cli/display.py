@@ -66,7 +66,7 @@ def showing_progress() -> Iterator[None]:
 
 def show(result: object) -> None:
     _display.close()
-    print(result)
+    print(result, flush=True)
 
 
 def tell(*notes: str) -> None:

@@ -56,9 +56,8 @@ def list_rows() -> None:
 
     if records := Store.cache().listing():
         show_records(records)
-    tell(
-        f"{len(records)} entries, {sum(r['bytes'] for r in records) / 1e6:,.1f} MB, in {Store.cache().folder}"
-    )
+    size = sum(record["bytes"] for record in records)
+    tell(f"{len(records)} entries, {size / 1e6:,.1f} MB, in {Store.cache().folder}")
 
 
 @command("clear", cache)

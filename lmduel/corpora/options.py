@@ -22,8 +22,8 @@ class TextOptions(BaseModel):
     tokenizer: str = "whitespace"
     lowercase: bool = False
     sentences: Sentences | None = None
-    min_count: int | None = Field(None, ge=1)
-    max_vocab: int | None = Field(None, ge=3)
+    min_count: int | None = Field(default=None, ge=1)
+    max_vocab: int | None = Field(default=None, ge=3)
     vocab: Path | None = None
     split: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (80, 10, 10)
     shuffle: bool = False

@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 
 
 class Point(Record):
-    format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
+    format_version: int = Field(default=FORMAT_VERSION, le=FORMAT_VERSION)
     commit: str
     created: str
     corpus: str

@@ -37,9 +37,9 @@ def file_digest(path: Path | str) -> str:
 @cache
 def _watch_opens() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if _watched and event == "open" and isinstance(arguments[0], str | os.PathLike):
-            if not arguments[2] & (os.O_WRONLY | os.O_CREAT):
-                _opened[_watched[-1]].add(str(Path(arguments[0]).absolute()))
+        is_open = _watched and event == "open" and isinstance(arguments[0], str | os.PathLike)
+        if is_open and not arguments[2] & (os.O_WRONLY | os.O_CREAT):
+            _opened[_watched[-1]].add(str(Path(arguments[0]).absolute()))
 
     sys.addaudithook(hook)
 

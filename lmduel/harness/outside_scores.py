@@ -10,14 +10,14 @@ from lmduel.arrays import Floats, Ids
 from lmduel.corpora.sources import open_text
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.model import Model, Settings, Training
+from lmduel.model import Kind, Model, Settings, Training
 
 
 class OutsideSettings(Settings):
     valid: Path
     test: Path
     base: Literal["e", "2", "10"] = "e"
-    kind: Literal["classical", "neural", "mixture"] = "neural"
+    kind: Kind = "neural"
 
 
 class OutsideScores(Model):
@@ -38,7 +38,8 @@ class OutsideScores(Model):
 
 def read_scores(settings: OutsideSettings, split: str, vocabulary: Vocabulary, ids: Ids) -> Floats:
     """From lines of an event and its log-probability, which must be the split's events."""
-    path, scores = getattr(settings, split), []
+    path = getattr(settings, split)
+    scores: list[float] = []
     events = [vocabulary.words[word] for word in ids.tolist()]
     with open_text(path, "utf-8-sig") as file:
         for number, line in enumerate(file, 1):

@@ -137,7 +137,7 @@ def stored_class(name: str) -> type[Model]:
     return known[-1]
 
 
-def _subclasses(kind: type[Model]) -> Iterator[type[Model]]:
+def _subclasses(kind: type) -> Iterator[type[Model]]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -10,6 +10,7 @@ from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError, first_problem
 from lmduel.files import PathLike, write_text
 from lmduel.harness.suite import Suite
+from lmduel.model import Kind
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.json"
@@ -28,7 +29,7 @@ class SeedResult(Record):
 
 class Row(Record):
     name: str
-    kind: Literal["classical", "neural", "mixture"]
+    kind: Kind
     n: int | None = None
     c: int | None = None
     h: int | None = None

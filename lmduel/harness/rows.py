@@ -37,7 +37,7 @@ class RowMaker:
         nodes = list(by_seed.values())
         row = Row(
             name=name, kind=spec.kind, spec=str(spec), signature=self.signature, seeded=seeded
-        )  # type: ignore[arg-type]
+        )
         row.error = next(filter(None, (self.schedule.failures.get(n.key) for n in nodes)), None)
         if row.error:
             return row

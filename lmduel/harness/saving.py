@@ -30,7 +30,7 @@ def load_model(path: PathLike) -> Model:
 
 
 def pack(model: Model, elsewhere: Mapping[int, str]) -> tuple[State, Facts]:
-    """Parts come before what they are part of. Those whose `id` is in `elsewhere` are only named."""
+    """Parts come first. Those whose `id` is in `elsewhere` are only named."""
     arrays: State = {}
     models: list[Facts] = []
     vocabularies: list[Vocabulary] = []

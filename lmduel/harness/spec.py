@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from lmduel.errors import InputError, first_problem
 from lmduel.harness.registry import MIXTURES, NEVER_SEEN, family_class
 from lmduel.mixture import MixtureSettings
-from lmduel.model import Model, Settings, spec_text
+from lmduel.model import Kind, Model, Settings, spec_text
 
 _LEAF = re.compile(r"""(?:(?P<file>"[^"]+\.py"|.+?\.py):)?(?P<name>[\w-]+)\s*(?::(?P<keys>.*))?""")
 _WEIGHTED = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d+)?)\s*\*(.*)", re.DOTALL)
@@ -40,7 +40,7 @@ class Spec:
         return self.is_mixture and self.parts[-1].member > 0
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> Kind:
         if self.family == NEVER_SEEN or self.is_ensemble:
             return self.parts[0].kind
         if not self.is_mixture:

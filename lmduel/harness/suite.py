@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError, first_problem
@@ -20,7 +20,7 @@ _MOST_CANDIDATES = 1000
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class SuiteRow(Strict):
@@ -29,7 +29,7 @@ class SuiteRow(Strict):
     sweep: dict[str, list[Any]] = {}
     mix: list[str] = []  # names of earlier rows, or specs
     weights: Literal["tuned", "bins", "context"] | list[float] = "tuned"
-    tolerance: float | None = Field(None, ge=0, allow_inf_nan=False)
+    tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     published: dict[Literal["train", "valid", "test"], float] = {}
 
 
@@ -39,7 +39,7 @@ class Suite(Strict):
     text: dict[str, Any] = {}
     never_seen: bool = False
     published_note: str = ""
-    rows: list[SuiteRow] = Field([], alias="row")
+    rows: list[SuiteRow] = Field(default=[], validation_alias=AliasChoices("row", "rows"))
 
     def with_models(self, models: list[str]) -> "Suite":
         added = [SuiteRow(name=model, model=model) for model in dict.fromkeys(models)]
@@ -50,14 +50,14 @@ class Suite(Strict):
         rows: dict[str, SuiteRow] = {}
         for row in self.rows:
             name = row.name or row.model or "+".join(row.mix)
-            if bool(row.model) == bool(row.mix):
+            if (row.model is not None) == bool(row.mix):
                 raise InputError(f"the row '{name}' needs either model or mix")
             if (row.weights != "tuned" and not row.mix) or (row.sweep and row.mix):
                 raise InputError(f"the row '{name}': weights go with mix, and sweep with model")
             if name in rows:
                 raise InputError(f"two rows are named {name}")
             first = {key: values[0] for key, values in row.sweep.items() if values}
-            model = row.model and str(parse(row.model, folder, first))
+            model = None if row.model is None else str(parse(row.model, folder, first))
             mix = [part if part in rows else _as_spec(part, name, folder) for part in row.mix]
             rows[name] = row.model_copy(update={"name": name, "model": model, "mix": mix})
         if not rows:

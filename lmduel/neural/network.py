@@ -86,7 +86,7 @@ class Network(nn.Module):
         return torch.from_numpy(words).to(self.device)
 
     def tops(self, ids: Ids, start: int = 0) -> Iterator[tuple[Array, Tensor]]:
-        """The body's output for the events from `start` on, a block at a time, with their places."""
+        """Places and the body's output for the events from `start` on, a block at a time."""
         size = max(256, min(8192, 2**23 // (self.body.width + self.features.weight.shape[1])))
         for low, high in spans(start, len(ids), size):
             length = high - low if self.body.recurrent else min(self.body.run, high - low)
@@ -124,5 +124,5 @@ class Network(nn.Module):
         for at, top in self.tops(ids):
             for low, high in spans(0, len(at), 64):
                 probs = self.output.distributions(top[low:high], priors and priors(at[low:high]))
-                right += np.count_nonzero(probs.numpy().argmax(axis=1) == ids[at[low:high]])
+                right += int(np.sum(probs.numpy().argmax(axis=1) == ids[at[low:high]]))
         return float(right / len(ids))

@@ -42,7 +42,7 @@ class Optimiser:
         for weight in self.dense:
             weight.grad = None
             if weight.dim() > 1:
-                weight *= max(1 - step.rate * step.decay, 1e-3)
+                weight.mul_(max(1 - step.rate * step.decay, 1e-3))
         if not step.adaptive:
             for weight, gradient in zip(self.dense, gradients, strict=True):
                 weight.sub_(gradient, alpha=step.rate)
@@ -51,7 +51,8 @@ class Optimiser:
             adamw(
                 list(self.dense),
                 [gradient.contiguous() for gradient in gradients],
-                *self.moments,
+                self.moments[0],
+                self.moments[1],
                 [],
                 self.counters,
                 fused=self.dense[0].device.type in ("cpu", "cuda"),

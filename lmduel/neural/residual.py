@@ -10,7 +10,6 @@ from lmduel import progress
 from lmduel.arrays import Array, Ids
 from lmduel.baselines.smoother import Smoother
 from lmduel.compiled import kernel
-from lmduel.errors import InputError
 from lmduel.memory import require_memory
 from lmduel.model import Model, Training
 from lmduel.neural.network import Priors
@@ -18,8 +17,7 @@ from lmduel.neural.softmax import Prior
 
 
 def _smoother(model: Model) -> Smoother:
-    if not isinstance(model, Smoother):
-        raise InputError("base must be a smoothed n-gram, such as kn:n=5")
+    assert isinstance(model, Smoother)
     return model
 
 

@@ -1,9 +1,10 @@
 """The keys of the neural families, and what is chosen from the data when they are left out."""
 
 import math
+import re
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from lmduel.arrays import Ids
 from lmduel.corpora.vocabulary import Vocabulary
@@ -15,17 +16,19 @@ _BYTES_PER_PARAMETER = 24  # the weights, their best copy, gradients and the opt
 
 
 class NeuralSettings(Settings):
-    m: int = Field(30, ge=1, le=WIDEST)  # features per word
+    m: int = Field(default=30, ge=1, le=WIDEST)  # features per word
     tied: bool = False
-    dropout: float = Field(0, ge=0, lt=1)
+    dropout: float = Field(default=0, ge=0, lt=1)
     softmax: Literal["sampled", "exact", "tree"] = "sampled"
-    negatives: int = Field(512, ge=1)
+    negatives: int = Field(default=512, ge=1)
     recipe: Literal["adam", "paper"] = "adam"
-    epochs: int | None = Field(None, ge=1)
-    batch: int | None = Field(None, ge=1, le=WIDEST)
-    rate: float | None = Field(None, gt=0)
-    decay: float | None = Field(None, ge=0)
-    average: float = Field(0, ge=0, le=1)  # the last share of training whose weights are averaged
+    epochs: int | None = Field(default=None, ge=1)
+    batch: int | None = Field(default=None, ge=1, le=WIDEST)
+    rate: float | None = Field(default=None, gt=0)
+    decay: float | None = Field(default=None, ge=0)
+    average: float = Field(
+        default=0, ge=0, le=1
+    )  # the last share of training whose weights are averaged
 
     @model_validator(mode="after")
     def _tree_has_no_word_vectors(self) -> Self:
@@ -56,20 +59,21 @@ class NeuralSettings(Settings):
                 rate=self.rate or 1e-3,
                 decay=decay,
             )
-        batch = self.batch or 2 ** min(max(round(math.log2(tokens / 400)), 5), 10)
+        batch = self.batch or 2 ** min(max(round(math.log2(tokens / 500)), 5), 10)
         steps = math.ceil(tokens / batch)
-        epochs = self.epochs or self._epochs(tokens, words, steps)
+        wanted_steps = 2600 if words > 500 else 6000  # an alphabet's steps are cheap
+        fewest = 3 if tokens < 4_000_000 else 2
+        epochs = self.epochs or max(fewest, min(round(wanted_steps / steps), 100))
         rate = self.rate or self._usual_rate() * math.sqrt(batch / 1024)
-        # Weights fade over about this many epochs. The less text per word, the sooner they must.
-        memory = 0.7 if tokens > 4000 else math.inf
-        decay = 1 / (rate * steps * memory) if self.decay is None else self.decay
+        # What matters is how far weights fade in an epoch. A small text makes up for less in more
+        # epochs, and one with many tokens to a word needs less. A paragraph is learned by heart.
+        fading = (1 if self.dropout else 1.4) * min(1, tokens / 800_000) ** 0.3
+        fading *= min(1, 100 * words / tokens) ** 0.5 * min(1, tokens / 4000) ** 2
+        decay = fading / (rate * steps) if self.decay is None else self.decay
         return Plan(epochs=epochs, batch=batch, rate=rate, decay=decay)
 
     def _usual_rate(self) -> float:
         return 8e-3
-
-    def _epochs(self, tokens: int, words: int, steps: int) -> int:
-        return max(3 if tokens < 4_000_000 else 2, math.ceil(1200 / steps))
 
 
 class Plan(Settings):
@@ -80,12 +84,12 @@ class Plan(Settings):
 
 
 class NplmSettings(NeuralSettings):
-    n: int = Field(5, ge=2, le=HIGHEST_ORDER)
-    h: int = Field(100, ge=0, le=WIDEST)
+    n: int = Field(default=5, ge=2, le=HIGHEST_ORDER)
+    h: int = Field(default=100, ge=0, le=WIDEST)
     direct: bool = False
     activation: Literal["tanh", "gelu"] = "tanh"
-    blocks: int = Field(0, ge=0, le=64)
-    summaries: int = Field(0, ge=0, le=8)  # decaying averages of the longer history
+    blocks: int = Field(default=0, ge=0, le=64)
+    summaries: int = Field(default=0, ge=0, le=8)  # decaying averages of the longer history
 
     @model_validator(mode="after")
     def _has_a_path(self) -> Self:
@@ -107,39 +111,42 @@ class NplmSettings(NeuralSettings):
         values = inputs + (2 + 4 * self.blocks) * self.h + joined
         return weights, values, self.m if self.tied else joined
 
-    def _usual_rate(self) -> float:
-        return 8e-3 if self.as_in_the_paper else 4e-3
-
 
 class LogBilinearSettings(NplmSettings):
     """Mnih and Hinton's model is the tied NPLM without a hidden layer."""
 
-    m: int = Field(100, ge=1, le=WIDEST)
-    h: int = Field(0, ge=0, le=0)
+    m: int = Field(default=100, ge=1, le=WIDEST)
+    h: int = Field(default=0, ge=0, le=0)
     direct: bool = True
     tied: bool = True
 
 
 class ResidualSettings(NplmSettings):
     base: str = "kn:n=5"
-    folds: int = Field(10, ge=2, le=100)
+    folds: int = Field(default=10, ge=2, le=100)
     softmax: Literal["sampled", "exact"] = "sampled"
-    negatives: int = Field(2048, ge=1)
+
+    @field_validator("base")
+    @classmethod
+    def _backs_off(cls, base: str) -> str:
+        if not re.fullmatch(r"(katz|kn|wb|abs|add)(:[^+@]*)?", base):
+            raise ValueError("it must be one smoothed n-gram, such as kn:n=5")
+        return base
 
     def builds_on(self) -> list[str]:
         return [self.base]
 
 
 class LstmSettings(NeuralSettings):
-    m: int = Field(200, ge=1, le=WIDEST)
-    h: int = Field(200, ge=1, le=WIDEST)
-    layers: int = Field(1, ge=1, le=16)
+    m: int = Field(default=200, ge=1, le=WIDEST)
+    h: int = Field(default=200, ge=1, le=WIDEST)
+    layers: int = Field(default=1, ge=1, le=16)
     tied: bool = True
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
 
     def widths(self) -> tuple[int, int, int]:
         weights = 4 * self.h * (self.m + (2 * self.layers - 1) * self.h) + self.h * self.m
         return weights, self.m + 8 * self.layers * self.h, self.m if self.tied else self.h
 
     def _usual_rate(self) -> float:
-        return 6e-3
+        return 1.2e-2

@@ -18,11 +18,8 @@ def summary(results: Results) -> list[Section]:
         f"unknown words {corpus.unknown_rate:.1%} of test",
     ]
     if results.suite.never_seen and corpus.never_seen_words:
-        facts.append(
-            f"Every row has the correction for the {corpus.never_seen_words:,} words that training never saw"
-        )
-    table = [_main_table(results), _how_to_read(results)]
-    blocks: list[Block] = [*_alerts(results), facts, *table]
+        facts.append(f"Every row is corrected for {corpus.never_seen_words:,} never-seen words")
+    blocks: list[Block] = [*_alerts(results), facts, _main_table(results), _how_to_read(results)]
     if notes := _notes(results):
         blocks.append(notes)
     sections = [Section(f"Perplexity on {corpus.name}", blocks)]
@@ -92,7 +89,7 @@ def _main_table(results: Results) -> Table:
         columns,
         list(map(cells, results.rows)),
         frozenset({0, 5, 6}),
-        best and results.rows.index(best),
+        results.rows.index(best) if best else None,
     )
 
 
@@ -139,8 +136,9 @@ def _improvement(comparisons: list[Comparison]) -> Section:
     columns = ["model", "against", "ratio", "95% interval", "reduction", ""]
     table = Table(columns, list(map(cells, comparisons)), frozenset({0, 1, 5}))
     method = (
-        "Sides are chosen on validation and compared on test. Ratio is the paper's, other / model - 1; "
-        "reduction is 1 - model / other. The interval is on the ratio, from a paired block bootstrap."
+        "Sides are chosen on validation and compared on test. Ratio is the paper's, "
+        "other / model - 1; reduction is 1 - model / other. The interval is on the ratio, "
+        "from a paired block bootstrap."
     )
     return Section("Relative improvement", [table.without_empty_columns(), method])
 
@@ -230,9 +228,11 @@ def provenance(results: Results) -> Section:
     )
     cached = sum(row.cached for row in results.rows)
     facts = [
-        f"{results.created}, {results.seconds:.0f} s; {cached} of {len(results.rows)} rows from the cache",
-        f"Suite {results.suite.name}; seeds {', '.join(map(str, results.seeds))}; training text {corpus.train_hash}",
-        f"{machine.get('processor')}, {machine.get('threads')} threads, {machine.get('system')}; device {results.device}",
+        f"{results.created}, {results.seconds:.0f} s, with {cached} rows from the cache",
+        f"Suite {results.suite.name}; seeds {', '.join(map(str, results.seeds))}",
+        f"Training text {corpus.train_hash}",
+        f"{machine.get('processor')}, {machine.get('threads')} threads, "
+        f"{machine.get('system')}; device {results.device}",
         versions,
     ]
     if corpus.overlap is not None:

@@ -1,0 +1,73 @@
+import io
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import require_data, sentences, write
+
+import lmduel
+from lmduel.cli import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LMDUEL_CACHE", str(tmp_path / ".cache"))
+
+
+@pytest.fixture(scope="session")
+def text_file(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("text") / "text.txt", sentences(900))
+
+
+@pytest.fixture(scope="session")
+def corpus(text_file):
+    return lmduel.load_corpus(text_file)
+
+
+@pytest.fixture(scope="session")
+def ptb():
+    require_data("ptb/ptb.train.txt")
+    return lmduel.load_corpus("ptb")
+
+
+@pytest.fixture(scope="session")
+def brown():
+    require_data("corpora/brown.zip", "NLTK_DATA")
+    return lmduel.load_corpus("brown")
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run a command in this process, and check its exit status."""
+
+    def call(*arguments, status=0, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["lmduel", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        assert ended.value.code == status, err
+        said = [line for line in err.splitlines() if line.startswith("lmduel: ")]
+        if status == 2:
+            assert len(said) == 1
+            assert not out
+        return SimpleNamespace(out=out, err="\n".join(said))
+
+    return call
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Drawing is most of a small run's time, and has tests of its own."""
+    monkeypatch.setattr("lmduel.reports.folder.run_plots", lambda results: {})

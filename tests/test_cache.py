@@ -1,0 +1,201 @@
+import errno
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import TINY_NPLM, command, figures, require_module, sentences, write
+
+import lmduel
+from lmduel import InputError, progress
+from lmduel.harness.store import Store
+
+pytestmark = pytest.mark.usefixtures("no_plots")
+MODELS = ["katz", "jm", "class", "kn+wb"]
+FLAGS = [f"--model={model}" for model in MODELS]
+
+
+def cached(run):
+    return [row.cached for row in run.results.rows]
+
+
+def test_adding_a_row_fits_only_that_row(corpus, cli):
+    first, second = lmduel.run(corpus, models=MODELS), lmduel.run(corpus, models=[*MODELS, "abs"])
+    assert (
+        cached(second) == [True] * 4 + [False] and figures(first).items() <= figures(second).items()
+    )
+    assert not any(cached(lmduel.run(corpus, models=MODELS, cache=False)))
+    assert "katz:n=3" in cli("cache", "list").out
+    cli("cache", "clear")
+    assert not cli("cache", "list").out
+    assert lmduel.export(first, "kn+wb").score(["b0"]).tokens == 2
+
+
+def test_editing_a_smoother_recomputes_its_rows_alone(text_file):
+    shutil.copytree(Path(lmduel.__file__).parent, "lmduel")  # `python -m` finds this copy first
+
+    def run(name):
+        subprocess.run(
+            command("run", text_file, "--model=katz", "--model=kn", "--out", name),
+            check=True,
+            capture_output=True,
+        )
+        return lmduel.report(name)
+
+    before = run("before")
+    with Path("lmduel/baselines/katz.py").open("a") as file:
+        file.write("_NO_SPARE_MASS = 0.5\n")
+    assert cached(after := run("after")) == [False, True]
+    assert figures(after)["katz"] != figures(before)["katz"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b"",
+        lambda b: b[:-9],
+        lambda b: b[:-99] + b"\1" * 99,
+        lambda b: b.replace(b"fit_sec", b"fat_sec"),
+    ],
+)
+def test_a_damaged_entry_is_recomputed(corpus, damage):
+    first = lmduel.run(corpus, models=MODELS)
+    for path in Path(".cache").rglob("*.row"):
+        data = path.read_bytes()
+        path.unlink()
+        path.write_bytes(damage(data))
+    second = lmduel.run(corpus, models=MODELS)
+    assert not any(cached(second)) and figures(second) == figures(first)
+
+
+def test_a_run_replaces_nothing_unasked(corpus):
+    lmduel.run(corpus, models=["kn"], out="r")
+    lmduel.run(corpus, models=["kn"], out="r")
+    with pytest.raises(InputError, match="another run"):
+        lmduel.run(corpus, models=["wb"], out="r")
+    assert list(lmduel.run(corpus, models=["wb"], out="r", overwrite=True).table.name) == ["wb"]
+    assert len(list(Path("r/models").iterdir())) == 1
+    write("mine/report.md", ["mine"])
+    with pytest.raises(InputError, match="not a run's"):
+        lmduel.run(corpus, models=["kn"], out="mine")
+    assert lmduel.run(corpus, models=["kn"]).folder != lmduel.run(corpus, models=["kn"]).folder
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-cache"]])
+def test_ctrl_c_loses_no_finished_row(cli, text_file, monkeypatch, flags):
+    def interrupt(self, data):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("lmduel.baselines.jelinek_mercer.JelinekMercer.fit", interrupt)
+        assert "interrupted" in cli("run", text_file, *FLAGS, *flags, "--out", "r", status=130).err
+    if flags:
+        assert [row.name for row in lmduel.report("r").results.finished] == ["katz"]
+    assert cached(lmduel.run(text_file, models=MODELS, out="r")) == [not flags, False, False, False]
+
+
+def test_a_full_disk_loses_no_finished_row(cli, text_file, monkeypatch):
+    written = Store.write
+
+    def fill_up(self, key, entry):
+        if entry.facts["spec"].startswith("jm"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path(key)))
+        written(self, key, entry)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "write", fill_up)
+        assert "No space left" in cli("run", text_file, *FLAGS, status=2).err
+    assert cached(lmduel.run(text_file, models=MODELS))[:2] == [True, False]
+
+
+@pytest.mark.parametrize("name", ["m.lm", "m.arpa"])
+def test_a_write_that_fails_leaves_the_old_file(text_file, name):
+    resource = pytest.importorskip("resource")
+    Path(name).write_text("old")
+    done = subprocess.run(
+        command("train", "kn", text_file, "--out", name),
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+    )
+    assert done.returncode == 2 and f"{name}: File too large" in done.stderr
+    assert Path(name).read_text() == "old" and not list(Path().glob(".[pt]*"))
+
+
+def test_killed_runs_and_runs_that_share_a_cache():
+    write("t.txt", sentences(400) * 30)
+    unbroken, chance = figures(lmduel.run("t.txt", models=MODELS, cache=False)), random.Random(0)
+    for attempt in range(int(os.environ.get("LMDUEL_TEST_KILLS", 3))):
+        lmduel.clear_cache()
+        running = [
+            subprocess.Popen(
+                command("run", "t.txt", *FLAGS, "--out", f"{attempt}{k}"), stdout=subprocess.DEVNULL
+            )
+            for k in "ab"
+        ]
+        while not list(Path(".cache").rglob("*.row")) and running[0].poll() is None:
+            time.sleep(0.005)
+        time.sleep(chance.uniform(0, 1) ** 2)
+        running[0].kill()
+        assert running[1].wait() == 0
+        running[0].wait()
+        for name in "ab":
+            assert figures(lmduel.run("t.txt", models=MODELS, out=f"{attempt}{name}")) == unbroken
+
+
+def test_local_processes_give_the_same_figures(corpus):
+    models = [*MODELS, f"kn+{TINY_NPLM}"]
+    assert figures(lmduel.run(corpus, models=models, jobs=2)) == figures(
+        lmduel.run(corpus, models=models, cache=False)
+    )
+
+
+def test_a_dask_cluster_gives_the_same_figures_when_a_worker_dies(corpus, tmp_path):
+    distributed = require_module("distributed")
+    models = [*MODELS, TINY_NPLM, f"{TINY_NPLM},direct=yes", f"kn+{TINY_NPLM}"]
+    local = figures(lmduel.run(corpus, models=models, cache=False))
+
+    def start(name, *arguments):
+        (tmp_path / name).mkdir()
+        shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        line = [
+            sys.executable,
+            "-m",
+            "dask",
+            *arguments,
+            *shared,
+            "--scheduler-file",
+            tmp_path / "s.json",
+        ]
+        environment = os.environ | {"LMDUEL_CACHE": str(tmp_path / name)}
+        return subprocess.Popen(line, cwd=name, env=environment, stderr=subprocess.DEVNULL)
+
+    running = [start("scheduler", "scheduler", "--port", "0")]
+    running += [
+        start(name, "worker", "--nthreads=1", "--no-nanny", f"--name={name}") for name in "12"
+    ]
+    try:
+        with distributed.Client(scheduler_file="s.json", timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+            names = {
+                address: w["name"] for address, w in client.scheduler_info()["workers"].items()
+            }
+
+            def kill_a_busy_worker(step, fraction):
+                if fraction > 0.2 and all(process.poll() is None for process in running):
+                    for address in [a for a, tasks in client.processing().items() if tasks][:1]:
+                        running[int(names[address])].kill()
+                        running[int(names[address])].wait()
+
+            with progress.listening(kill_a_busy_worker):
+                remote = lmduel.run(corpus, models=models, scheduler=client.scheduler.address)
+        assert sum(process.poll() is not None for process in running) == 1
+    finally:
+        for process in running:
+            process.kill()
+            process.wait()
+    assert figures(remote) == local

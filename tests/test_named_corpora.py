@@ -1,0 +1,101 @@
+import hashlib
+import http.server
+import lzma
+import shutil
+import threading
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import require_data, sentences, write
+
+from lmduel import InputError, load_corpus
+from lmduel.corpora.download import Download
+
+BODY = b"some text\n" * 1000
+
+
+def sizes(corpus):
+    return [len(corpus.vocabulary), *map(len, corpus.splits.values())]
+
+
+def test_brown(brown):
+    assert sizes(brown) == [17_907, 800_000, 200_000, 177_359]
+
+
+def test_ptb(ptb):
+    assert sizes(ptb) == [10_000, 929_589, 73_760, 82_430]
+
+
+def test_sotu_keeps_its_signature():
+    assert load_corpus("sotu").signature == "sotu/11055-650cb826/880c5672"
+
+
+def test_reuters_has_symbols_and_no_capitals():
+    require_data("corpora/reuters.zip", "NLTK_DATA")
+    words = load_corpus("reuters").vocabulary.words
+    assert {"<num>", "<name>"} <= set(words) and all(word == word.lower() for word in words)
+
+
+def test_wikitext_ends_every_line_with_an_event(monkeypatch):
+    source = require_data("wikitext-2-partial")
+    Path("data/wikitext-2").mkdir(parents=True)
+    with zipfile.ZipFile("data/wikitext-2/wikitext-2-v1.zip", "w") as archive:
+        for split, file in {"train": "valid", "valid": "valid", "test": "test"}.items():
+            text = lzma.decompress((source / f"wiki.{file}.tokens.xz").read_bytes())
+            archive.writestr(f"wikitext-2/wiki.{split}.tokens", text)
+    monkeypatch.setenv("LMDUEL_DATA", "data")
+    assert sizes(load_corpus("wikitext-2"))[2:] == [217_646, 245_569]
+
+
+def test_text8_is_one_stream_cut_90_5_5(monkeypatch):
+    Path("data/text8").mkdir(parents=True)
+    with zipfile.ZipFile("data/text8/text8.zip", "w") as archive:
+        archive.writestr("text8", " ".join(" ".join(sentences(400)).split()[:2000]))
+    monkeypatch.setenv("LMDUEL_DATA", "data")
+    assert sizes(load_corpus("text8"))[1:] == [1800, 100, 100]
+
+
+def test_another_edition_is_refused(monkeypatch):
+    shutil.copytree(require_data("ptb"), "data/ptb", copy_function=shutil.copyfile)
+    write("data/ptb/ptb.test.txt", ["easy text"])
+    monkeypatch.setenv("LMDUEL_DATA", "data")
+    with pytest.raises(InputError, match="not the published edition"):
+        load_corpus("ptb")
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = {"/page": b"<html>", "/half": BODY[:500], "/dropped": BODY[:500]}.get(
+            self.path, BODY
+        )
+        self.send_response(404 if self.path == "/missing" else 200)
+        self.send_header("Content-Length", str(len(BODY if self.path == "/dropped" else body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def download(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("LMDUEL_DATA", raising=False)
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        checksum = f"sha256:{hashlib.sha256(BODY).hexdigest()}"
+        yield lambda name: Download("c", f"http://127.0.0.1:{server.server_port}/{name}", checksum)
+        server.shutdown()
+
+
+def test_a_download_is_kept(download):
+    assert download("good").locate().read_bytes() == BODY
+    assert Path(".cache/corpora/c/good").exists()
+
+
+@pytest.mark.parametrize("name", ["page", "half", "dropped", "missing"])
+def test_a_bad_download_leaves_nothing(download, name):
+    with pytest.raises(InputError, match=f"put it at .*{name}"):
+        download(name).locate()
+    assert not [path for path in Path(".cache").rglob("*") if path.is_file()]

@@ -1,0 +1,161 @@
+"""Each fast path against its slow twin."""
+
+import numpy as np
+import pytest
+import torch
+from support import fitted
+from torch.nn import functional
+
+from lmduel.model import Training
+from lmduel.neural import fused, softmax
+from lmduel.neural.families import Lstm, Nplm
+from lmduel.neural.residual import held_out_priors, priors
+from lmduel.neural.softmax import BlockedLoss, Sampler, Softmax
+from lmduel.neural.table import BETA2, Step, Table, TableOptimiser
+from lmduel.neural.training import Trainer
+
+
+@pytest.fixture(autouse=True)
+def _float32_products(monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(softmax, "product_type", lambda device: torch.float32)
+
+
+def assert_close(ours, theirs, share):
+    assert (ours.double() - theirs).norm() <= share * theirs.norm()
+
+
+@pytest.mark.parametrize(("h", "direct"), [(7, False), (7, True), (0, True)])
+def test_one_step_follows_autograd_on_the_papers_equation(corpus, h, direct):
+    keys = {"n": 3, "m": 4, "h": h, "direct": direct, "softmax": "exact", "recipe": "paper"}
+    model = Nplm(corpus.vocabulary, Nplm.settings_type()(**keys, rate=1e-2, decay=1e-3, batch=32))
+    data = Training(corpus.train, corpus.valid)
+    network = model._untrained(data)
+    network.output.vectors.weight.normal_()
+    before = {name: w.double().requires_grad_() for name, w in network.weights().items()}
+    C, H, d, out, b = before.values()
+    events = np.arange(40, 72)
+    x = C[network.windows(corpus.train, events, 1)].flatten(1)
+    U, W = out[:, :h], out[:, h:]
+    y = b[:, 0] + torch.tanh(d + x @ H.T) @ U.T + (x @ W.T if direct else 0)
+    loss = functional.cross_entropy(y, torch.tensor(corpus.train[events]).long(), reduction="sum")
+    (loss + 32 * 1e-3 / 2 * sum(w.square().sum() for w in (C, H, out))).backward()
+
+    trainer = Trainer(network, model.settings, data)
+    trainer.stretch(events[None])
+    trainer._settle()
+    assert trainer.record.loss * 32 == pytest.approx(loss.item(), rel=1e-5)
+    for name, after in network.weights().items():
+        assert_close((before[name] - after).detach() / 1e-2, before[name].grad, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("events", "words", "width", "dtype", "share"),
+    [
+        (50, 30, 9, torch.float32, 1e-5),
+        (300, 2003, 33, torch.float32, 3e-4),  # the fused loops, with every edge ragged
+        (700, 20_000, 8, torch.float32, 1e-4),  # several blocks
+        (300, 2003, 33, torch.bfloat16, 3e-2),
+    ],
+)
+def test_the_blocked_loss_and_its_gradients(monkeypatch, events, words, width, dtype, share):
+    monkeypatch.setattr(softmax, "product_type", lambda device: dtype)
+    leaves = [
+        torch.randn(events, width),
+        torch.randn(events),
+        torch.randn(words, width) / 4,
+        torch.randn(words),
+    ]
+    candidates, targets = 2 * torch.arange(words), torch.randint(2 * words + 3, (events,))
+    ours = [leaf.clone().requires_grad_() for leaf in leaves]
+    (3 * BlockedLoss.apply(*ours, targets, candidates, None)).backward()
+    top, own, vectors, bias = theirs = [leaf.double().requires_grad_() for leaf in leaves]
+    others = (top @ vectors.T + bias).masked_fill(candidates == targets[:, None], -torch.inf)
+    (3 * (torch.cat([own[:, None], others], 1).logsumexp(1) - own).sum()).backward()
+    for fast, slow in zip(ours, theirs, strict=True):
+        assert_close(fast.grad, slow.grad, share)
+
+
+@pytest.mark.parametrize(("words", "scale"), [(50, 1), (2003, 0.3), (2003, 30)])
+@pytest.mark.parametrize("events", [1, 129, 1000])
+def test_scores_agree_with_float64(words, scale, events):
+    layer = Softmax(words, Table(words, 37)).eval()
+    layer.vectors.weight.normal_(0, scale)
+    layer.bias.weight.normal_(0, 2)
+    top, targets = torch.randn(events, 37), torch.randint(words, (events,))
+    logits = top.double() @ layer.vectors.weight.double().T + layer.bias.weight.T
+    expected = logits.log_softmax(1)[range(events), targets].numpy()
+    assert layer.scorer()(top, targets, None) == pytest.approx(expected, abs=1e-3)
+
+
+def test_rounded_vectors_cannot_overflow():
+    if not fused.pays_off(2000, 16):
+        pytest.skip("needs a processor with AVX2")
+    vectors = np.tile(np.r_[np.eye(16), np.ones((4, 16)) / 4], (100, 1)).astype(np.float32) * 3
+    own = (vectors[:20] ** 2).sum(axis=1)
+    words = fused.round_words(vectors, np.zeros(2000, np.float32))
+    expected = own - np.log(np.exp(vectors[:20].astype(np.float64) @ vectors.T).sum(axis=1))
+    assert fused.log_probs(
+        vectors[:20], own, np.arange(20, dtype=np.int32), words
+    ) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_sampler_draws_each_word_with_its_stated_chance():
+    sampler = Sampler(10_000 // np.arange(1, 301) ** 2, 20)
+    drawn = sampler.draw(np.random.default_rng(0), 20_000)
+    assert (np.diff(drawn) > 0).all() and sampler.chances[0] == 1
+    assert np.bincount(drawn.ravel(), minlength=300) / 20_000 == pytest.approx(
+        sampler.chances, abs=0.015
+    )
+
+
+@pytest.mark.parametrize("update", ["update_rows", "update_all"])
+def test_table_updates_equal_dense_adamw(monkeypatch, update):
+    monkeypatch.setattr(TableOptimiser, "update_rows", getattr(TableOptimiser, update))
+    table = Table(30, 5)
+    dense = table.weight.normal_().clone().requires_grad_()
+    ours, theirs = (
+        TableOptimiser(table),
+        torch.optim.AdamW([dense], 0.1, (0.0, BETA2), weight_decay=2),
+    )
+    for number in range(1, 41):
+        for ids in torch.randint(30, (2, 6)):
+            pull = torch.randn(6, 5)
+            for rows in (table(ids), dense[ids]):
+                (rows * pull + rows**2).sum().backward()
+        ours.step(Step(number, 0.1, 2, adaptive=True))
+        theirs.step()
+        theirs.zero_grad()
+    assert_close(table.weight * table.scale, dense.detach().double(), 1e-4)
+
+
+def test_a_residual_networks_prior_is_its_ngram(corpus):
+    base, words = fitted("kn:n=3", corpus), torch.arange(len(corpus.vocabulary))
+    found = priors(base, corpus.test)(np.arange(5, 40))(0, 35, words).numpy()
+    assert found == pytest.approx(
+        np.array([base.distribution(corpus.test[:at]) for at in range(5, 40)]), rel=1e-4
+    )
+    other = type(base)(base.vocabulary, base.settings)
+    other.fit(Training(corpus.train[len(corpus.train) // 2 :], corpus.valid))
+    expected = other.distribution(corpus.train[:9])
+    held_out = held_out_priors(base, corpus.train, 2)(np.array([9]))(0, 1, words)[0].numpy()
+    assert held_out == pytest.approx(expected / expected[corpus.train[9]], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "keys"),
+    [(Nplm, {}), (Nplm, {"tied": True, "summaries": 2, "dropout": 0.1, "blocks": 1}), (Lstm, {})],
+)
+def test_a_step_on_another_device_stays_there(corpus, monkeypatch, family, keys):
+    """torch's meta device refuses mixed devices and reading values back, as a GPU would mind."""
+    model, data = (
+        family(corpus.vocabulary, family.settings_type()(**keys)),
+        Training(corpus.train, corpus.valid),
+    )
+    trainer = Trainer(model._untrained(data).to("meta"), model.settings, data)
+    item = torch.Tensor.item
+    monkeypatch.setattr(torch.Tensor, "item", lambda t: 1.0 if t.is_meta else item(t))
+    trainer.stretch(trainer._starts(0)[:2])
+    assert trainer.record.steps == 2 and all(
+        w.is_meta for w in trainer._state() if w.is_floating_point()
+    )

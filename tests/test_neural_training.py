@@ -1,0 +1,118 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import TINY_NPLM, assert_is_distribution, fitted, write
+
+import lmduel
+from lmduel import progress
+from lmduel.evaluation import perplexity
+
+NETWORKS = [
+    TINY_NPLM,
+    "nplm:h=0,direct=yes,m=8,epochs=2,negatives=20",
+    f"{TINY_NPLM},softmax=tree",
+    "nplm:n=3,h=16,m=8,epochs=9,recipe=paper,rate=0.01,batch=64",
+    "nplm:n=3,h=16,m=8,epochs=5,batch=128,direct=yes,tied=yes,dropout=0.1,activation=gelu,"
+    "blocks=1,summaries=2,average=0.3",
+    "lbl:m=8,epochs=2",
+    "lstm:m=12,h=16,layers=2,epochs=4,batch=128",
+    "residual:n=3,h=16,m=8,epochs=2,folds=3",
+]
+PARAGRAPH = (
+    "A lighthouse keeper counted the ships that passed at night. She wrote their names in a big "
+    "ledger, and guessed which one would come next. Most evenings the ferry followed the trawler, "
+    "but in winter nothing could be trusted except the mail boat."
+)
+
+
+@pytest.mark.parametrize("spec", NETWORKS)
+def test_every_network_learns_is_a_distribution_and_survives_saving(corpus, spec):
+    model = fitted(spec, corpus)
+    scores = model.log_probs(corpus.test)
+    assert perplexity(scores) < 0.93 * perplexity(fitted("kn:n=1", corpus).log_probs(corpus.test))
+    assert_is_distribution(model, corpus.test[:45])
+    lmduel.LanguageModel(model).save("m.lm")
+    assert np.array_equal(lmduel.load("m.lm").model.log_probs(corpus.test), scores)
+    for size in (1, 3, 64):
+        assert model.log_probs(corpus.test[:size]) == pytest.approx(scores[:size], abs=1e-5)
+
+
+@pytest.mark.parametrize("spec", [NETWORKS[k] for k in (1, 2, 4, 6)])
+def test_a_killed_training_resumes_to_the_same_weights(corpus, monkeypatch, spec):
+    unbroken = fitted(spec, corpus)
+    monkeypatch.setattr("lmduel.neural.checkpoint.Checkpoint.is_due", lambda self: True)
+    seen = []
+
+    def stop_late(step, fraction):
+        if step.startswith("epoch") and fraction > 0.7:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), progress.listening(stop_late):
+        fitted(spec, corpus)
+    with progress.listening(
+        lambda step, fraction: seen.append(fraction) if "epoch" in step else None
+    ):
+        resumed = fitted(spec, corpus)
+    assert seen[0] > 0.7
+    assert np.array_equal(resumed.log_probs(corpus.test), unbroken.log_probs(corpus.test))
+    assert not list(Path(".cache").rglob("*.checkpoint"))
+
+
+def test_a_seed_repeats_and_another_does_not(corpus):
+    same, again, other = (
+        fitted(TINY_NPLM, corpus, seed).log_probs(corpus.test) for seed in (1, 1, 2)
+    )
+    assert np.array_equal(same, again) and not np.array_equal(same, other)
+
+
+def test_sampled_training_comes_close_to_exact(corpus):
+    exact, sampled = (
+        perplexity(fitted(f"{TINY_NPLM},{key}", corpus).log_probs(corpus.valid))
+        for key in ("softmax=exact", "negatives=40")
+    )
+    assert sampled != exact and sampled == pytest.approx(exact, rel=0.015)
+
+
+def test_the_best_epoch_on_validation_is_kept(corpus):
+    model = fitted("nplm:n=5,h=64,m=30,direct=yes,epochs=8,decay=0,rate=0.02,batch=128", corpus)
+    losses = [point["valid_loss"] for point in model.details["curve"]]
+    assert losses[-1] > min(losses) == pytest.approx(-model.log_probs(corpus.valid).mean())
+
+
+def test_divergence_is_named(corpus):
+    with pytest.raises(lmduel.ModelError, match=r"diverged at step .* set rate below"):
+        fitted(f"{TINY_NPLM},recipe=paper,rate=50", corpus)
+
+
+def test_a_reported_perplexity_agrees_with_float64(ptb):
+    small = lmduel.Corpus("c", "c", ptb.vocabulary, ptb.train[:100_000], ptb.valid[:500], ptb.test)
+    model, ids = fitted("nplm:direct=yes,epochs=1,batch=512", small), ptb.test[:3000]
+    C, H, d, out, b = (weight.double() for weight in model.network.weights().values())
+    x = C[model.network.windows(ids, np.arange(len(ids)), 1)].flatten(1)
+    exact = (b.T + torch.cat([torch.tanh(d + x @ H.T), x], 1) @ out.T).log_softmax(1)[
+        range(len(ids)), ids
+    ]
+    assert perplexity(model.log_probs(ids)) == pytest.approx(perplexity(exact.numpy()), rel=1e-5)
+
+
+def test_characters_of_one_paragraph_are_completed(cli):
+    write("p.txt", [PARAGRAPH])
+    cli(
+        "train", "nplm:n=8", "p.txt", "--tokenizer", "chars", "--out", "m.lm", "--plot", "curve.png"
+    )
+    said = cli("sample", "m.lm", "the ferry fol", "--temperature", 0, "--length", 17).out
+    assert said == "the ferry followed the trawler\n"
+    assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_residual_network_beats_its_ngram(corpus):
+    ngram, residual = (
+        fitted(spec, corpus).log_probs(corpus.valid) for spec in ("kn:n=5", NETWORKS[-1])
+    )
+    assert perplexity(residual) < perplexity(ngram)
+
+
+def test_an_absent_device_is_refused(cli, text_file):
+    assert "cuda:99" in cli("run", text_file, "--device", "cuda:99", status=2).err
