@@ -40,7 +40,7 @@ def processor_has(feature: str) -> bool:
 def thread_count() -> int:
     """`$OMP_NUM_THREADS`, as torch and BLAS read it, or else the cores this process may use."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, int(asked)) if asked.isdigit() else int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return max(1, int(asked)) if asked.isdigit() else int(numba.config.NUMBA_NUM_THREADS)
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -11,7 +11,7 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 def report(step: str, fraction: float = 0.0) -> None:
     if listener := _listener.get():
-        listener(step, fraction)
+        listener(step, float(fraction))
 
 
 @contextmanager

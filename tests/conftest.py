@@ -52,6 +52,8 @@ def cli(capsys, monkeypatch):
     """Run a command in this process, and check its exit status."""
 
     def call(*arguments, status=0, stdin=""):
+        for pause in ("_QUIET_SECONDS", "_LOG_SECONDS"):  # so that every step is shown
+            monkeypatch.setattr(f"lmduel.cli.display.{pause}", 0)
         monkeypatch.setattr(sys, "argv", ["lmduel", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         with pytest.raises(SystemExit) as ended:

@@ -186,10 +186,10 @@ def test_news_maps_numbers_and_names():
 
 def test_a_tokenizer_file_travels_with_the_model():
     tokenizers = require_module("tokenizers")
-    splitter = tokenizers.Tokenizer(require_module("tokenizers.models").BPE())
-    splitter.pre_tokenizer = require_module("tokenizers.pre_tokenizers").Metaspace()
+    splitter = tokenizers.Tokenizer(tokenizers.models.BPE())
+    splitter.pre_tokenizer = tokenizers.tokenizers.pre_tokenizers.Metaspace()
     splitter.train_from_iterator(
-        LINES, require_module("tokenizers.trainers").BpeTrainer(vocab_size=30, show_progress=False)
+        LINES, tokenizers.trainers.BpeTrainer(vocab_size=30, show_progress=False)
     )
     splitter.save("t.json")
     lmduel.train("kn", LINES, "m.lm", tokenizer="t.json")

@@ -231,8 +231,8 @@ def test_the_never_seen_correction_goes_to_every_row(text_file):
     lines = sentences(300)
     for split, part in {
         "train": lines,
-        "valid": ["b0 rare1 zz"] * 9,
-        "test": ["b0 rare2 zz"] * 9,
+        "valid": ["b0 rare1", "b0 zz"] * 9,
+        "test": ["b0 rare2", "b0 zz"] * 9,
     }.items():
         write(f"c/{split}.txt", part + [f"{line} <unk>" for line in lines] * (split == "train"))
     write("v.txt", [*lines, "rare1 rare2"])

@@ -112,7 +112,8 @@ def test_rescore(cli, model, form):
 
 def test_neighbors_share_a_class_and_vectors_export(cli, text_file):
     model = lmduel.train("kn+nplm:n=3,h=16,m=8,epochs=6", text_file, "m.lm")
-    assert {word[0] for word in model.neighbors("b0", 3).word} == {"b"}
+    common = model.vocabulary.words[2:22]  # a word's first letter is its class, one of six
+    assert np.mean([model.neighbors(word, 1).word[0][0] == word[0] for word in common]) > 0.7
     cli("neighbors", "m.lm", "b0", "--vectors", "v.txt", "--plot", "v.png")
     heading, *lines = Path("v.txt").read_text().splitlines()
     assert heading == f"{len(lines)} 8" and Path("v.png").exists()

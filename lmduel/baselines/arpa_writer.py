@@ -57,9 +57,9 @@ def _put_log10(text: Array, at: int, nats: float) -> int:
     """Six decimals, between -99 (which stands for zero probability) and 99."""
     value = np.uint32(min(abs(nats) * _MILLIONTHS_PER_NAT + 0.5, 99e6))
     text[np.uint64(at)] = 45
-    at += (nats < 0) & (value > 0)
+    at += int((nats < 0) & (value > 0))
     text[np.uint64(at)] = 48 + value // np.uint32(10_000_000)
-    at += value >= 10_000_000
+    at += int(value >= 10_000_000)
     for place in range(7, 1, -1):
         text[np.uint64(at + place)] = 48 + value % np.uint32(10)
         value = np.uint32(value // np.uint32(10))

@@ -196,7 +196,7 @@ def _sweep(
     quick, score = np.zeros(classes, np.float32), np.zeros(classes)
     for turn in range(len(words)):
         word = words[turn]
-        home, count, loops = np.int64(class_of[word]), frequency[word], 0
+        home, count, loops = class_of[word] + 0, frequency[word], 0
         if totals[home] == count:
             continue  # a class is never left empty
         for side in range(2):

@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from lmduel.errors import InputError
 from lmduel.files import PathLike
@@ -137,7 +138,7 @@ def stored_class(name: str) -> type[Model]:
     return known[-1]
 
 
-def _subclasses(kind: type) -> Iterator[type[Model]]:
+def _subclasses(kind: Any) -> Iterator[type[Model]]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from lmduel.arrays import Floats, Ids
 from lmduel.baselines.classes import Clusters
 from lmduel.corpora.vocabulary import count_words
-from lmduel.model import Model, State, Training
+from lmduel.model import Kind, Model, State, Training
 from lmduel.neural.settings import (
     LogBilinearSettings,
     LstmSettings,
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class NeuralModel(Model):
     settings: NeuralSettings
-    kind = "neural"
+    kind: Kind = "neural"
     seeded = needs_valid = True
 
     def fit(self, data: Training) -> None:

@@ -77,7 +77,7 @@ class TreeSoftmax(nn.Module):
     def scorer(self) -> Callable[[Tensor, Tensor, Prior | None], Floats]:
         def score(top: Tensor, targets: Tensor, prior: Prior | None) -> Floats:
             place, logs = self._choices(top, targets)
-            return np.bincount(place.cpu().numpy(), logs.cpu().numpy(), len(top))
+            return np.bincount(place.cpu().numpy(), logs.cpu().numpy(), len(top)).astype(float)
 
         return score
 

@@ -9,6 +9,7 @@ from lmduel.reports.document import perplexity_text, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.transforms import Bbox
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 _KINDS = dict(zip(("classical", "neural", "mixture"), _COLOURS, strict=False))
@@ -102,7 +103,8 @@ def _name_points(axes: "Axes", panel: Panel) -> None:
     """Each name takes the first free side of its point, and is left out where there is none."""
     axes.margins(0.1)
     axes.figure.draw_without_rendering()  # type: ignore[union-attr]
-    frame, taken = axes.get_window_extent(), []
+    frame = axes.get_window_extent()
+    taken: list[Bbox] = []
     points = [point for one in panel.series for point in zip(one.x, one.y, one.names, strict=True)]
     dots = axes.transData.transform([point[:2] for point in points])
     sides = [(5, 0, "left", "center"), (-5, 0, "right", "center")]
