@@ -185,16 +185,16 @@ def test_news_maps_numbers_and_names():
 
 
 def test_a_tokenizer_file_travels_with_the_model():
-    tokenizers = require_module("tokenizers")
-    splitter = tokenizers.Tokenizer(tokenizers.models.BPE())
-    splitter.pre_tokenizer = tokenizers.tokenizers.pre_tokenizers.Metaspace()
-    splitter.train_from_iterator(
-        LINES, tokenizers.trainers.BpeTrainer(vocab_size=30, show_progress=False)
-    )
-    splitter.save("t.json")
-    lmduel.train("kn", LINES, "m.lm", tokenizer="t.json")
+    require_module("tokenizers")
+    pieces = ["[UNK]", "walk", "talk", "##ed", "##s"]
+    model = {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##"}
+    model |= {"max_input_chars_per_word": 99, "vocab": {piece: k for k, piece in enumerate(pieces)}}
+    splitter = {"version": "1.0", "pre_tokenizer": {"type": "Whitespace"}, "model": model}
+    write("t.json", [json.dumps(splitter | {"added_tokens": []})])
+    lmduel.train("kn", ["walked talks"], "m.lm", tokenizer="t.json")
     Path("t.json").unlink()
-    assert lmduel.load("m.lm").score(LINES[:1]).tokens == len(splitter.encode(LINES[0])) + 1
+    found = lmduel.load("m.lm").score(["talked walk"]).by_token()
+    assert list(found.token) == ["talk", "##ed", "walk", "</s>"] and not found.oov.any()
 
 
 def test_the_signature_follows_words_and_events_but_not_training_size(corpus, text_file):

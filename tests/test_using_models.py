@@ -110,11 +110,12 @@ def test_rescore(cli, model, form):
     assert [line.split("\t")[-1] for line in best] == ["text", "sat the", "a dog"]
 
 
-def test_neighbors_share_a_class_and_vectors_export(cli, text_file):
-    model = lmduel.train("kn+nplm:n=3,h=16,m=8,epochs=6", text_file, "m.lm")
-    common = model.vocabulary.words[2:22]  # a word's first letter is its class, one of six
-    assert np.mean([model.neighbors(word, 1).word[0][0] == word[0] for word in common]) > 0.7
-    cli("neighbors", "m.lm", "b0", "--vectors", "v.txt", "--plot", "v.png")
+def test_neighbors_are_alike_and_vectors_export(cli):
+    model = lmduel.train(
+        f"kn+{TINY_NPLM}", ["cats purr", "kittens purr", "dogs bark", "pups bark"] * 400, "m.lm"
+    )
+    assert [model.neighbors(word, 1).word[0] for word in ("cats", "dogs")] == ["kittens", "pups"]
+    cli("neighbors", "m.lm", "cats", "--vectors", "v.txt", "--plot", "v.png")
     heading, *lines = Path("v.txt").read_text().splitlines()
     assert heading == f"{len(lines)} 8" and Path("v.png").exists()
     assert np.array([line.split()[1:] for line in lines], float) == pytest.approx(

@@ -75,22 +75,19 @@ class Tokenizer:
 
     def _subwords(self, chunks: Iterable[str]) -> Iterable[str]:
         try:
-            import tokenizers
+            from tokenizers import CompiledTokenizer, Tokenizer
         except ImportError:
-            raise InputError("a tokenizer file needs the extra: pip install tokenizers") from None
+            raise InputError("a tokenizer file needs: pip install 'tokenizers>=1'") from None
         try:
-            splitter = tokenizers.Tokenizer.from_str(self.definition)
+            splitter: CompiledTokenizer = Tokenizer.from_str(self.definition).compile()
         except Exception as error:  # the library raises nothing more specific
             raise InputError(f"that is not a Hugging Face tokenizer file: {error}") from None
-        splitter.no_padding()
-        splitter.no_truncation()
+        whole = {"add_special_tokens": False, "padding": None, "truncation": None}
         for chunk in chunks:
             text = chunk.lower() if self.lowercase else chunk
             lines = [" ".join(line.split()) for line in text.replace("\ufeff", "").split("\n")]
-            encoded = splitter.encode_batch(lines, add_special_tokens=False)
-            yield "\n".join(
-                " ".join(token.replace(" ", SPACE) for token in line.tokens) for line in encoded
-            )
+            pieces = map(splitter.decode_tokens, splitter.encode_batch(lines, **whole))
+            yield "\n".join(" ".join(p.replace(" ", SPACE) for p in line) for line in pieces)
 
 
 def _with_spaces(tokens: Tokens, characters: list[list[str]]) -> Tokens:

@@ -123,6 +123,6 @@ class Network(nn.Module):
         self.body.carried, right = None, 0
         for at, top in self.tops(ids):
             for low, high in spans(0, len(at), 64):
-                probs = self.output.distributions(top[low:high], priors and priors(at[low:high]))
-                right += int(np.sum(probs.numpy().argmax(axis=1) == ids[at[low:high]]))
+                words = self.output.likeliest(top[low:high], priors and priors(at[low:high]))
+                right += int(np.sum(words.numpy() == ids[at[low:high]]))
         return float(right / len(ids))

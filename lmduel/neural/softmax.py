@@ -76,6 +76,9 @@ class Softmax(nn.Module):
     def distributions(self, top: Tensor, prior: Prior | None = None) -> Tensor:
         return self._with_prior(self.logits(top), 0, prior).cpu().double().softmax(dim=1)
 
+    def likeliest(self, top: Tensor, prior: Prior | None) -> Tensor:
+        return self._with_prior(self.logits(top), 0, prior).cpu().argmax(dim=1)
+
     def scorer(self) -> Callable[[Tensor, Tensor, Prior | None], Floats]:
         """(top, targets, prior) -> exact log-probabilities, while the weights stay as they are."""
         weight = self.vectors.weight[: self.words]

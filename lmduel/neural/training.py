@@ -150,7 +150,7 @@ class Trainer:
                 scores = network.log_probs(sample, self.priors_for(sample))
             point["valid_loss"] = math.log(perplexity(scores))
         shown = valid if len(valid) else self.data.train
-        sample = shown[spread_sample(len(shown), int(np.clip(size / 40, 200, 2000)))]
+        sample = shown[spread_sample(len(shown), int(np.clip(size / 5, 1000, 4000)))]
         point["accuracy"] = network.accuracy(sample, self.priors_for(sample))
         record.curve.append(point)
         losses = [point.get("valid_loss", -point["epoch"]) for point in record.curve]

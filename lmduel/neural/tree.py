@@ -81,6 +81,9 @@ class TreeSoftmax(nn.Module):
 
         return score
 
+    def likeliest(self, top: Tensor, prior: Prior | None) -> Tensor:
+        return self.distributions(top).argmax(dim=1)
+
     def distributions(self, top: Tensor, prior: Prior | None = None) -> Tensor:
         logits = torch.addmm(self.bias.weight[:-1], self.vectors.weight[:-1], top.T).cpu().double()
         children = self.children_of.cpu()

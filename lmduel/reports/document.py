@@ -42,11 +42,8 @@ def perplexity_text(value: float | None) -> str:
     """Four figures or so, whether the events are characters or words."""
     if value is None:
         return ""
-    return (
-        f"{value:.3g}"
-        if value >= 1e7
-        else f"{value:.{1 if value >= 100 else 2 if value >= 10 else 3}f}"
-    )
+    decimals = sum(value < limit for limit in (10, 100, 1000))
+    return f"{value:,.{decimals}f}" if value < 1e9 else f"{value:.3g}"
 
 
 def percent(value: float | None, digits: int = 1) -> str:

@@ -82,11 +82,13 @@ def training_curves(curves: dict[str, list[dict[str, Any]]]) -> list[Panel]:
 
 
 def _weight_curves(rows: list[Row]) -> list[Panel]:
-    series = [
-        Series(row.name, *map(list, zip(*row.details["weight_curve"], strict=True)))
+    """One for each pair of parts, however many rows mix them."""
+    curves = {
+        " + ".join(row.weights): row.details["weight_curve"]
         for row in rows
-        if row.details.get("weight_curve") and row.mix not in ("bins", "context")
-    ]
+        if "weight_curve" in row.details and len(row.weights) == 2
+    }
+    series = [Series(name, [p[0] for p in c], [p[1] for p in c]) for name, c in curves.items()]
     label = "weight of the first part"
     return [Panel("lines", series, label, "validation perplexity")] * bool(series)
 
