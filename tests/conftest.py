@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from support import require_data, sentences, write
 
 import lmduel
+import lmduel.neural  # before any test imports torch, so that its threads wait as they do for users
 from lmduel.cli import main
 
 settings.register_profile(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMOOTHERS, prob, sentences, write
+from support import SMOOTHERS, TINY_NPLM, prob, sentences, write
 
 import lmduel
 
