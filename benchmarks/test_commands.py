@@ -10,7 +10,7 @@ from measuring import LMDUEL, run_processes
 
 import lmduel
 
-SIZES = {"tiny": 2_000, "usual": 200_000, "ten times": 2_000_000}
+SIZES = {"tiny": 2_000, "usual": 100_000, "ten times": 1_000_000}
 FAMILIES = [
     "katz",
     "jm",

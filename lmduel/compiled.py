@@ -1,10 +1,13 @@
 """Compiled loops, and the threads that run them side by side."""
 
 import os
+import sys
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 import numba
@@ -14,16 +17,26 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def _named_for_its_helpers(function: Callable[..., Result]) -> Callable[..., Result]:
+    """numba's cache watches only a kernel's own file, so other files' helpers go into its name."""
+    helpers = (v for v in function.__globals__.values() if type(v).__module__.startswith("numba."))
+    modules = {getattr(helper, "__module__", "") for helper in helpers} - {function.__module__}
+    for module in sorted(name for name in modules if name.startswith("lmduel.")):
+        source = Path(sys.modules[module].__file__ or "").read_bytes()
+        function.__qualname__ += f"_{zlib.crc32(source):x}"
+    return function
+
+
 def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile on first use, keep the code on disk, and release the GIL while it runs."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(_named_for_its_helpers(function))
 
 
 def fast_math_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """A kernel whose sums may be reordered, which lets them use vector instructions."""
     reordering = {"reassoc", "contract", "nsz", "arcp"}
     options = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=reordering)
-    return options(function)
+    return options(_named_for_its_helpers(function))
 
 
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:

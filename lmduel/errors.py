@@ -1,6 +1,10 @@
 """The errors that users are meant to read."""
 
+import traceback
+
 from pydantic import ValidationError
+
+USERS_MODULE = "lmduel_user_"  # how the name of a model file's module begins
 
 
 class LmduelError(Exception):
@@ -27,3 +31,18 @@ def first_problem(error: ValidationError) -> str:
     if problem["type"] == "extra_forbidden":
         return f"{keys[-1]} is not a known key"
     return f"{keys[-1]}={problem['input']}: {reason[0].lower()}{reason[1:]}"
+
+
+def users_line(error: BaseException) -> str | None:
+    """The last place in a user's model file that the error passed through."""
+    places = [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").startswith(USERS_MODULE)
+    ]
+    return places[-1] if places else None
+
+
+def in_one_line(error: BaseException) -> str:
+    place = users_line(error)
+    return f"{type(error).__name__}: {error}{f' ({place})' if place else ''}"

@@ -20,6 +20,7 @@ class Mixture(Model):
 
     settings: MixtureSettings
     needs_valid = True
+    reach = 1  # how many events back the weights can depend on
 
     def fit(self, data: Training) -> None:
         self.parts = list(data.parts)
@@ -49,7 +50,7 @@ class Mixture(Model):
         return mix(self._part_scores(ids), self.weights_along(ids))
 
     def distribution(self, history: Ids) -> Floats:
-        weights = self.weights_along(np.append(history, np.int32(0)))[-1]
+        weights = self.weights_along(np.append(history[-self.reach :], np.int32(0)))[-1]
         return weights @ np.stack([part.distribution(history) for part in self.parts])
 
     def state(self) -> State:

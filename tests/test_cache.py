@@ -1,4 +1,5 @@
 import errno
+import multiprocessing
 import os
 import random
 import shutil
@@ -7,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from support import TINY_NPLM, command, figures, require_module, sentences, write
 
@@ -17,6 +19,10 @@ from lmduel.harness.store import Store
 pytestmark = pytest.mark.usefixtures("no_plots")
 MODELS = ["katz", "jm", "class", "kn+wb"]
 FLAGS = [f"--model={model}" for model in MODELS]
+
+
+def interrupt(self, data):
+    raise KeyboardInterrupt
 
 
 def cached(run):
@@ -87,15 +93,37 @@ def test_a_run_replaces_nothing_unasked(corpus):
 
 @pytest.mark.parametrize("flags", [[], ["--no-cache"]])
 def test_ctrl_c_loses_no_finished_row(cli, text_file, monkeypatch, flags):
-    def interrupt(self, data):
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch:
         patch.setattr("lmduel.baselines.jelinek_mercer.JelinekMercer.fit", interrupt)
         assert "interrupted" in cli("run", text_file, *FLAGS, *flags, "--out", "r", status=130).err
     if flags:
         assert [row.name for row in lmduel.report("r").results.finished] == ["katz"]
     assert cached(lmduel.run(text_file, models=MODELS, out="r")) == [not flags, False, False, False]
+
+
+def test_an_interrupted_repeat_leaves_the_finished_run(cli, text_file, monkeypatch):
+    before = figures(lmduel.run(text_file, models=MODELS, out="r"))
+    monkeypatch.setattr("lmduel.baselines.jelinek_mercer.JelinekMercer.fit", interrupt)
+    cli("run", text_file, *FLAGS, "--no-cache", "--out", "r", status=130)
+    assert figures(lmduel.report("r")) == before and lmduel.export("r", "class")
+
+
+def test_a_run_keeps_no_file_open_for_each_row(corpus):
+    process, held = psutil.Process(), []
+    count = getattr(process, "num_fds", None) or process.num_handles
+    with progress.listening(lambda step, fraction: held.append(count())):
+        lmduel.run(corpus, models=[f"add:k={k}" for k in range(1, 40)])
+    assert max(held) - min(held) < 10
+
+
+def test_a_killed_local_worker_fails_rows_but_not_the_run(corpus):
+    def kill(step, fraction):
+        for process in multiprocessing.active_children():
+            process.kill()
+
+    with progress.listening(kill):
+        run = lmduel.run(corpus, models=MODELS, jobs=2)
+    assert run.failed == MODELS and "worker" in run.results.rows[0].error
 
 
 def test_a_full_disk_loses_no_finished_row(cli, text_file, monkeypatch):
@@ -115,7 +143,8 @@ def test_a_full_disk_loses_no_finished_row(cli, text_file, monkeypatch):
 @pytest.mark.parametrize("name", ["m.lm", "m.arpa"])
 def test_a_write_that_fails_leaves_the_old_file(text_file, name):
     resource = pytest.importorskip("resource")
-    Path(name).write_text("old")
+    lmduel.train("kn", ["a b"], name)
+    old = Path(name).read_bytes()
     done = subprocess.run(
         command("train", "kn", text_file, "--out", name),
         capture_output=True,
@@ -123,7 +152,7 @@ def test_a_write_that_fails_leaves_the_old_file(text_file, name):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
     )
     assert done.returncode == 2 and f"{name}: File too large" in done.stderr
-    assert Path(name).read_text() == "old" and not list(Path().glob(".[pt]*"))
+    assert Path(name).read_bytes() == old and not list(Path().glob(".[pt]*"))
 
 
 def test_killed_runs_and_runs_that_share_a_cache():

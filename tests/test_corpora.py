@@ -107,6 +107,26 @@ def test_a_folder_of_documents_and_a_folder_of_splits():
     assert len(Path("out/events/test.txt").read_text("utf-8").split()) == len(whole.test)
 
 
+def test_titles_are_not_splits():
+    for number, name in enumerate(
+        ["The Night Train", "acid_test", "Val and me", "train", "results"]
+    ):
+        write(f"docs/{name}.txt", LINES[20 * number : 20 * number + 20])
+    assert sum(map(len, load_corpus("docs").splits.values())) == len(TEXT.split()) + 100
+
+
+def test_quotation_marks_in_tsv():
+    cells = ['"Go', '"Hello," she said.', 'now"', '"yes"']
+    write("plain.tsv", ["id\ttext", *(f"{k}\t{cell}" for k, cell in enumerate(cells))])
+    with Path("quoted.tsv").open("w", newline="") as file:
+        csv.writer(file, delimiter="\t").writerows([("id", "text"), *enumerate(cells)])
+    assert tokens_of("plain.tsv") == tokens_of("quoted.tsv") == tokens_of(cells)
+
+
+def test_unknown_words_are_no_overlap():
+    assert load_corpus([f"id{k} ok" for k in range(100)]).overlap == 0
+
+
 def test_shuffling_keeps_documents_whole():
     for number in range(20):
         write(f"docs/{number:02}.txt", [f"w{number} a", f"w{number} b"])

@@ -53,6 +53,11 @@ class Zero(Unigram):
         return np.where(np.arange(len(ids)) == 77, -np.inf, super().log_probs(ids))
 
 
+class CheatingLate(Unigram):
+    def log_probs(self, ids):
+        return super().log_probs(ids) * (np.arange(len(ids)) < 0.99 * len(ids))
+
+
 class Crashing(Unigram):
     def fit(self, data):
         data.train[:] = 0
@@ -63,11 +68,12 @@ class Crashing(Unigram):
     ("model", "cause"),
     [
         (Unnormalised, "sums to 1.001"),
-        (Peeking, "looking ahead"),
-        (FittedToTheScoredText, "looking ahead"),
+        (Peeking, "look ahead"),
+        (FittedToTheScoredText, "look ahead"),
         (SlightlyInflated, "above its distribution"),
         (Dropping, "scores for the"),
         (Zero, "event 78"),
+        (CheatingLate, "look ahead"),
         (Crashing, "FileNotFoundError"),
     ],
 )
@@ -114,6 +120,25 @@ def test_the_cache_follows_a_users_code_helpers_and_data(text_file):
     assert len(set(seen)) == 4
 
 
+def test_a_file_read_at_import_counts_for_every_class_and_every_process(cli, text_file):
+    shared = (
+        OWN.replace(", helper", "")
+        .replace("helper.K", "K")
+        .replace("class Own", "K = 1\nclass Own")
+    )
+    shared = shared.replace('float(pathlib.Path("k.txt").read_text())', "1")
+    write(
+        "own.py", [shared, 'K = float(pathlib.Path("k.txt").read_text())', "class Twin(Own): pass"]
+    )
+    arguments = ["run", text_file, "--model=own.py:Own", "--model=own.py:Twin", "--out"]
+    for k, name in [("1", "first"), ("50", "stale")]:  # this process keeps the K that it first read
+        write("k.txt", [k])
+        cli(*arguments, name)
+    in_new_process(*arguments, "fresh")
+    assert [one.outcome for one in lmduel.check("fresh", "first").verdicts] == ["regressed"] * 2
+    assert "another run" in cli(*arguments, "first", status=2).err
+
+
 def test_a_model_file_runs_no_code_unasked(cli, text_file):
     write(
         "own.py",
@@ -123,6 +148,15 @@ def test_a_model_file_runs_no_code_unasked(cli, text_file):
     in_new_process("train", "own.py:Secret", text_file, "--out", "m.lm")
     assert "--code" in cli("predict", "m.lm", status=2).err
     assert len(cli("predict", "m.lm", "--code", "own.py").out.splitlines()) == 10
+
+
+def test_an_error_in_a_users_file_is_one_line(cli, text_file):
+    write("own.py", [OWN.replace(", helper", "")])
+    for arguments in (
+        ["train", "own.py:Own", text_file, "--out=m"],
+        ["run", text_file, "--model=own.py:Own"],
+    ):
+        assert "own.py, line 5" in cli(*arguments, status=1).err
 
 
 def test_an_entry_point_is_a_family(corpus, monkeypatch):

@@ -242,6 +242,8 @@ def test_the_never_seen_correction_goes_to_every_row(text_file):
     )
     assert (fixed.table.test_ppl < plain.table.test_ppl).all() and fixed.table.audited.all()
     assert fixed.table.signature[0] == plain.table.signature[0]
+    with pytest.raises(InputError, match="never-seen"):
+        lmduel.check(fixed, plain)
     for name in ("m.lm", "m.arpa"):
         lmduel.export(fixed, "kn", name)
         model = lmduel.load(name).model

@@ -94,6 +94,7 @@ def test_updating_a_baseline_keeps_its_tolerances_and_spares_other_files(made, c
     changed(lambda r: r["suite"]["rows"][0].update(tolerance=0.5), "base.json", "base.json")
     cli("baseline", "r", "--out", "base.json")
     assert lmduel.check(changed(scaled(0, 1.4)), "base.json").passed
+    assert "belongs to a run" in cli("baseline", "r", "--out", "r", status=2).err
     assert "not a baseline" in cli("baseline", "r", "--out", "s.toml", status=2).err
 
 

@@ -63,6 +63,38 @@ def test_lines_and_hypotheses_start_from_nothing(spec, boundaries):
     assert model.score(["a dog"] * 2).log10_prob != pytest.approx(2 * alone)
 
 
+def test_lines_of_a_prose_model_are_lines():
+    model = lmduel.train("kn", LINES, tokenizer="words")
+    assert list(
+        model.score(["the cat", "sat", "", "A. Dog. Ran"], lines_alone=True).by_line().line
+    ) == [1, 2, 4]
+
+
+def test_lines_may_be_lists_of_tokens():
+    model = lmduel.train("wb", [line.split() for line in LINES])
+    assert model.next_words(["the", "dog"]) == lmduel.train("wb", LINES).next_words("the dog")
+    with pytest.raises(lmduel.InputError, match="must be a string"):
+        model.score([1, 2])
+
+
+def test_no_output_replaces_a_file_of_another_kind(cli, text_file):
+    run = lmduel.run(text_file, models=[TINY_NPLM], out="r")
+    lmduel.export(run, TINY_NPLM, "m.lm")
+    write("docs/a.txt", sentences(50))
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    for arguments in [
+        f"export r {TINY_NPLM} --out r/results.json",
+        "neighbors m.lm --vectors m.lm",
+        "train kn docs --out docs/a.txt",
+        "train kn docs --out docs/m.arpa",
+        "corpora docs --export docs/splits",
+        "run docs --out docs",
+        "curve docs --out docs/curve",
+    ]:
+        cli(*arguments.split(), status=2)
+    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
 def test_holding_out_is_said(cli, text_file):
     assert "held out for validation" in cli("train", "jm", text_file, "--out", "m.lm").err
     assert (
@@ -112,7 +144,9 @@ def test_rescore(cli, model, form):
 
 def test_neighbors_are_alike_and_vectors_export(cli):
     model = lmduel.train(
-        f"kn+{TINY_NPLM}", ["cats purr", "kittens purr", "dogs bark", "pups bark"] * 400, "m.lm"
+        "kn+nplm:n=2,h=4,m=8,rate=0.03,epochs=4",
+        ["cats purr", "kittens purr", "dogs bark", "pups bark"] * 400,
+        "m.lm",
     )
     assert [model.neighbors(word, 1).word[0] for word in ("cats", "dogs")] == ["kittens", "pups"]
     cli("neighbors", "m.lm", "cats", "--vectors", "v.txt", "--plot", "v.png")
@@ -133,7 +167,7 @@ def test_neighbors_are_alike_and_vectors_export(cli):
         ("score . t.txt", "folder"),
         ("neighbors m.lm cat", "neural"),
         ("sample m.lm --top-k 0", "top-k"),
-        ("train kn t.txt --out t.txt", "inputs"),
+        ("train kn t.txt --out t.txt", "not an lmduel model"),
         ("train nplm t.txt --out m.arpa", "ARPA holds only"),
         ("train kn t.txt --out t.txt/m", "cannot write"),
         ("train kn t.txt --out .", "folder"),
@@ -148,6 +182,8 @@ def test_neighbors_are_alike_and_vectors_export(cli):
         ("report t.txt", "damaged"),
         ("rescore m.lm t.txt --weight nan", "weight"),
         ("history show", "no history"),
+        ("neighbors m.lm --plot p.xyz", "png"),
+        ("train kn . --out m.arpa", "part of the input"),
         ("frobnicate", "frobnicate"),
     ],
 )

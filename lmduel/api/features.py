@@ -1,6 +1,8 @@
 """The feature vectors that a network has learned."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -34,6 +36,10 @@ class Features:
 
     def write(self, path: PathLike) -> None:
         """In word2vec's text format."""
+        if Path(path).is_file() and Path(path).stat().st_size:
+            with Path(path).open("rb") as old:
+                if not re.fullmatch(rb"\d+ \d+\s*", old.readline(99)):
+                    raise InputError(f"{path} exists and holds no vectors; choose another name")
         line = "%s" + " %.6g" * self.vectors.shape[1] + "\n"
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
             file.write("{} {}\n".format(*self.vectors.shape))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +18,7 @@ from lmduel.baselines.arpa_writer import write_arpa
 from lmduel.baselines.class_files import write_classes
 from lmduel.baselines.classes import ClassModel
 from lmduel.baselines.static import as_backoff
-from lmduel.corpora.sources import Source, documents, ending, name_of
+from lmduel.corpora.sources import Source, documents, ending, name_of, one_line
 from lmduel.errors import InputError
 from lmduel.evaluation import perplexity
 from lmduel.files import PathLike
@@ -40,6 +41,15 @@ def load(path: PathLike, *, device: str = "cpu", code: PathLike | None = None) -
     return LanguageModel(model)
 
 
+def require_replaceable(path: Path) -> None:
+    """A model may replace a model, but no other file."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; --out names the model's file")
+    is_native = ending(path) not in (".arpa", ".classes")
+    if is_native and path.is_file() and path.stat().st_size and not is_tensor_file(path):
+        raise InputError(f"{path} exists and is not an lmduel model; choose another --out")
+
+
 class LanguageModel:
     def __init__(self, model: Model) -> None:
         self.model, self.vocabulary = model, model.vocabulary
@@ -51,11 +61,14 @@ class LanguageModel:
 
         Where ARPA can only approximate the model, a note gives the change on `reference`.
         """
+        require_replaceable(Path(path))
         if ending(Path(path)) == ".classes":
             classes = self._part(ClassModel, "word classes; use a class model")
             write_classes(classes.classes, classes.vocabulary, path)
         elif ending(Path(path)) != ".arpa":
             save_model(self.model, path)
+            if Path(path).suffix.lower() in (".bin", ".binary", ".klm", ".gz"):
+                self.notes.append(f"only lmduel reads {path}; a decoder needs .arpa or .arpa.gz")
         else:
             write_arpa(static := as_backoff(self.model), path)
             if static is not self.model:
@@ -78,7 +91,10 @@ class LanguageModel:
         column: str | None = None,
     ) -> Score:
         """Score a file, a folder or a list of lines, as one text unless `lines_alone`."""
-        tokens, _ = self.vocabulary.tokenizer.read(documents(text, encoding, column))
+        tokenizer = self.vocabulary.tokenizer
+        if lines_alone and tokenizer.sentences == "prose":
+            tokenizer = replace(tokenizer, sentences="lines")
+        tokens, _ = tokenizer.read(documents(text, encoding, column))
         if not len(tokens):
             raise InputError(f"{name_of(text)} has no text to score")
         return Score.of(self.model, tokens, lines_alone)
@@ -86,7 +102,7 @@ class LanguageModel:
     def next_words(self, context: str = "", top: int = 10) -> dict[str, float]:
         """The likeliest words after the start of a sentence, with their probabilities."""
         _require_positive(top=top)
-        probs = self.model.distribution(self.vocabulary.history(context))
+        probs = self.model.distribution(self.vocabulary.history(one_line(context)))
         ranked = np.argsort(-probs, kind="stable")[:top]
         return {self.vocabulary.words[word]: float(probs[word]) for word in ranked}
 
@@ -110,6 +126,7 @@ class LanguageModel:
         _require_positive(count=count, length=length, top_k=top_k, beam=beam)
         if not 0 <= temperature < math.inf or not 0 <= seed < 2**32:
             raise InputError("--temperature and --seed must be 0 or more")
+        prompt = one_line(prompt)
         history, chance = self.vocabulary.history(prompt), np.random.RandomState(seed)
         if beam:
             found = decoding.beam_search(self.model, history, length, max(beam, count))[:count]

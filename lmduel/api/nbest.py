@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lmduel.api.frames import Records
 from lmduel.api.scoring import Score
-from lmduel.corpora.sources import Source, documents, name_of
+from lmduel.corpora.sources import Document, Source, documents, name_of
 from lmduel.errors import InputError
 from lmduel.model import Model
 
@@ -16,7 +16,13 @@ def rescore(model: Model, source: Source, weight: float, encoding: str) -> Recor
         raise InputError(f"--weight {weight} must be a number")
     records = _read(source, encoding)
     tokenizer = replace(model.vocabulary.tokenizer, sentences="every-line")
-    text, _ = tokenizer.read(documents([record["text"] for record in records]))
+    text, _ = tokenizer.read(
+        [
+            Document(
+                f"the hypotheses of {name_of(source)}", ["".join(r["text"] + "\n" for r in records)]
+            )
+        ]
+    )
     scores = Score.of(model, text, lines_alone=True).line_columns()["log10_prob"]
     lists = {name: place for place, name in enumerate(dict.fromkeys(r["id"] for r in records))}
     for record, score in zip(records, scores.tolist(), strict=True):

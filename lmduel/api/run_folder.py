@@ -31,7 +31,7 @@ def require_free(folder: Path, runner: Runner) -> None:
         return
     if not (earlier := results_in(folder)):
         problem = f"{folder / taken[0]} exists and is not a run's"
-    elif runner.repeats(earlier):
+    elif runner.repeats(earlier, models_of(folder)):
         return
     else:
         problem = f"{folder} holds the results of another run"

@@ -11,6 +11,8 @@ from lmduel.api.frames import DataFrame, frame
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.requests import choose_suite, make_request, seed_list
 from lmduel.corpora.corpus import Corpus
+from lmduel.corpora.loading import is_named
+from lmduel.corpora.own import require_outside
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
 from lmduel.files import PathLike
@@ -77,6 +79,12 @@ def run(
     request = make_request(corpus, choice, tests, text)
     accuracy |= request.accuracy
     request = replace(request, seeds=chosen_seeds, device=device, accuracy=accuracy, verify=verify)
+    if (
+        out
+        and not is_named(name := request.corpus.name)
+        and Path(out).resolve() == Path(name).resolve()
+    ):
+        require_outside(out, out)  # a run in a folder below it is skipped when the text is read
     with opened_store(cache) as store:
         runner = Runner(request, store)
         run_folder.require_writable(store.folder)
@@ -87,8 +95,9 @@ def run(
         if results.interrupted and (cache or not results.finished):
             raise KeyboardInterrupt("finished rows are kept; the same command carries on" * cache)
         folder = run_folder.new_folder(request.corpus.name) if out is None else Path(out)
-        if not overwrite and (run_folder.results_in(folder) or results).request != results.request:
-            folder = run_folder.new_folder(request.corpus.name)  # another run got there meanwhile
+        there = run_folder.results_in(folder)
+        if there and (results.interrupted or not (overwrite or there.request == results.request)):
+            folder = run_folder.new_folder(request.corpus.name)  # those results must not be lost
         progress.report("writing the report")
         run_folder.write_run(results, runner, folder)
     if results.interrupted:

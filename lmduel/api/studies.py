@@ -16,6 +16,7 @@ from lmduel import progress
 from lmduel.api.frames import DataFrame, Records, frame
 from lmduel.api.requests import choose_suite, make_request, seed_list
 from lmduel.corpora.loading import load_domains
+from lmduel.corpora.own import require_outside
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
 from lmduel.files import PathLike, write_text
@@ -74,7 +75,7 @@ def transfer(
 ) -> Study:
     """Train on each domain and test on all. The ratio is to training on the tested domain."""
     chosen = choose_suite(suite, models or DEFAULT_MODELS * (suite is None), never_seen=True).suite
-    _require_new(out)
+    _require_new(out, domains)
     corpora = load_domains(
         domains, **chosen.text | {k: v for k, v in text.items() if v is not None}
     )
@@ -109,7 +110,7 @@ def learning_curve(
 ) -> Study:
     """Train on the whole training split, on half of it, on a quarter, and so on."""
     choice = choose_suite(suite, models or DEFAULT_MODELS * (suite is None), never_seen=True)
-    _require_new(out)
+    _require_new(out, [corpus])
     whole = replace(make_request(corpus, choice, (), text), seeds=seed_list(seed, 1), device=device)
     train, eos = whole.corpus.train, whole.corpus.vocabulary.eos
     if not 2 <= points <= math.log2(len(train) / 25):
@@ -136,9 +137,13 @@ def learning_curve(
     )
 
 
-def _require_new(out: PathLike | None) -> None:
+def _require_new(out: PathLike | None, sources: Sequence[Source | None]) -> None:
+    if out is None:
+        return
+    for source in sources:
+        require_outside(out, source)
     for name in ("report.md", "results.csv", "curve.png"):
-        if out is not None and Path(out, name).exists():
+        if Path(out, name).exists():
             raise InputError(f"{Path(out, name)} exists already; choose another --out")
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from lmduel.api.frames import DataFrame, frame
 from lmduel.api.requests import Choice, make_request, seed_list
+from lmduel.api.run_folder import models_of
 from lmduel.errors import InputError, ModelError
 from lmduel.files import PathLike
 from lmduel.harness import history as record
 from lmduel.harness.gate import Verdict, judge
-from lmduel.harness.results import Results, read_results, results_path
+from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
 from lmduel.harness.runner import Runner, opened_store
 from lmduel.reports.plots import history_plot, save_plot
 from lmduel.reports.terminal import plain_text
@@ -64,6 +65,8 @@ def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "aut
     """Write a run as a baseline, or update one. Seeded rows are fitted with `seeds` seeds."""
     results, path = read_results(run), results_path(out)
     kept = {}
+    if path.name == RESULTS_FILE and models_of(path.parent).folder.exists():
+        raise InputError(f"{path} belongs to a run; give the baseline a file of its own")
     if path.exists():
         try:
             kept = {row.name: row.tolerance for row in read_results(path).suite.rows}

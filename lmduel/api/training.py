@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmduel import progress
-from lmduel.api.language_model import LanguageModel
+from lmduel.api.language_model import LanguageModel, require_replaceable
 from lmduel.api.requests import seed_list
 from lmduel.api.run_folder import require_writable
 from lmduel.baselines.arpa_reader import read_vocabulary
@@ -15,7 +15,7 @@ from lmduel.baselines.imported import ArpaSettings
 from lmduel.baselines.ngram import NgramModel
 from lmduel.corpora.loading import is_named, load_corpus
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import cut_at_share, given_splits
+from lmduel.corpora.own import cut_at_share, given_splits, require_outside
 from lmduel.corpora.sources import Source, ending, is_path, name_of
 from lmduel.corpora.tokens import EOS, UNK
 from lmduel.corpora.vocabulary import Vocabulary
@@ -64,14 +64,11 @@ def train(
 
 
 def _check_destination(out: Path, spec: Spec, sources: list[Source | None]) -> None:
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; --out names the model's file")
+    require_replaceable(out)
     if not out.exists():
         require_writable(out.parent)
-    read = [Path(str(one)) for one in sources if one is not None and is_path(one)]
-    read += [path for one in spec.walk() for path in one.paths()]
-    if out.exists() and any(path.exists() and out.samefile(path) for path in read):
-        raise InputError(f"{out} is one of the inputs; choose another --out")
+    for source in [*sources, *(path for one in spec.walk() for path in one.paths())]:
+        require_outside(out, source)
     leaves = [one for one in spec.walk() if not one.is_mixture]
     for one in leaves:
         if one.family in ("kenlm", "scores"):

@@ -7,6 +7,8 @@ from lmduel.model import State, Training
 
 
 class BinnedMixture(Mixture):
+    reach = 3
+
     def fit(self, data: Training) -> None:
         super().fit(data)
         self.seen = Frequencies.of(data.train, self.vocabulary, 3)

@@ -19,6 +19,8 @@ _PENALTY = 2.0  # on the squared coefficients, so a small validation text leaves
 
 
 class ContextMixture(Mixture):
+    reach = 16 * max(_SPANS)
+
     def fit(self, data: Training) -> None:
         super().fit(data)
         self.seen = Frequencies.of(data.train, self.vocabulary, _ORDER)

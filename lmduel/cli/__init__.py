@@ -22,12 +22,14 @@ def main() -> None:
     except OSError as error:
         _fail(f"{error.filename or 'cannot go on'}: {error.strerror or error}", 2)
     except Exception as error:
-        from lmduel.errors import InputError, LmduelError
+        from lmduel.errors import InputError, LmduelError, in_one_line, users_line
 
         if hasattr(error, "format_message"):  # a usage error
             _fail(error.format_message(), 2)
         if not isinstance(error, LmduelError):
-            raise
+            if not users_line(error):
+                raise
+            _fail(in_one_line(error), 1)
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
     sys.exit(status if isinstance(status, int) else 0)
 

@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from lmduel.cli.display import showing_progress, tell
+from lmduel.reports.document import PLOT_FORMATS
 
 app = typer.Typer(
     add_completion=False,
@@ -31,6 +32,16 @@ Column = Annotated[str | None, Option(help="The text's column in CSV, JSON Lines
 Code = Annotated[
     Path | None, Option(help="The file that defines the model's class, if it is your own.")
 ]
+
+
+def plot_option(about: str) -> Any:
+    def checked(path: Path | None) -> Path | None:
+        if path and path.suffix.lower()[1:] not in PLOT_FORMATS:
+            raise typer.BadParameter(f"{path} must end in one of {', '.join(PLOT_FORMATS)}")
+        return path
+
+    return Option(help=about, callback=checked)
+
 
 _TEXT_OPTIONS = {
     "tokenizer": Annotated[

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import lmduel
-from lmduel.cli.app import Code, Column, Device, Encoding, command
+from lmduel.cli.app import Code, Column, Device, Encoding, command, plot_option
 from lmduel.cli.display import show, tell
 from lmduel.reports.document import printable
 
@@ -32,7 +32,7 @@ def train(
     seed: int = 0,
     device: Device = "auto",
     plot: Annotated[
-        Path | None, Option(help="Draw a network's loss and accuracy in this file.")
+        Path | None, plot_option("Draw a network's loss and accuracy in this file.")
     ] = None,
     **text: Any,
 ) -> None:
@@ -142,7 +142,7 @@ def neighbors(
         Path | None, Option(help="Write all vectors here, in word2vec's text format.")
     ] = None,
     plot: Annotated[
-        Path | None, Option(help="Draw these words, or the commonest, in two dimensions.")
+        Path | None, plot_option("Draw these words, or the commonest, in two dimensions.")
     ] = None,
     as_json: AsJson = False,
     code: Code = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import BadParameter, Option, Typer
 
 import lmduel
-from lmduel.cli.app import Device, app, command
+from lmduel.cli.app import Device, app, command, plot_option
 from lmduel.cli.display import show, tell
 from lmduel.cli.runs import Run
 
@@ -61,7 +61,7 @@ def add(
 @command("show", history)
 def show_history(
     file: HistoryFile = _HISTORY,
-    plot: Annotated[Path | None, Option(help="Draw it in this file.")] = None,
+    plot: Annotated[Path | None, plot_option("Draw it in this file.")] = None,
 ) -> None:
     """Show each row, and the commits where it moved."""
     show(found := lmduel.history(file))

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from lmduel.arrays import Array, Ids
-from lmduel.compiled import kernel, spans
+from lmduel.compiled import spans
+from lmduel.corpora.own import SPLITS, require_outside
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.files import PathLike, write_text
-
-SPLITS = ("train", "valid", "test")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +24,7 @@ class Corpus:
     train: Ids = field(repr=False)
     valid: Ids = field(repr=False)
     test: Ids = field(repr=False)
+    overlap: float | None = None  # the share of test sentences that are also in training
 
     def __post_init__(self) -> None:
         for split, ids in self.splits.items():
@@ -71,18 +71,9 @@ class Corpus:
         """The share of test events that are `<unk>`."""
         return float(np.mean(self.test == UNK))
 
-    @cached_property
-    def overlap(self) -> float | None:
-        """The share of test sentences that are also in training; None without sentences."""
-        if self.vocabulary.eos < 0:
-            return None
-        train, test = (
-            _sentence_hashes(ids, self.vocabulary.eos) for ids in (self.train, self.test)
-        )
-        return float(np.isin(test, train).mean())
-
     def export(self, folder: PathLike) -> None:
         """Write vocab.txt, each split as text, and the scored splits an event to a line."""
+        require_outside(folder, self.name)
         words = np.array(self.vocabulary.words, object)
         files = {"vocab.txt": "\n".join(words) + "\n"}
         for split, ids in self.splits.items():
@@ -113,16 +104,3 @@ def signature_difference(ours: str, theirs: str) -> str:
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-@kernel
-def _sentence_hashes(ids: Ids, eos: int) -> list[int]:
-    hashes, running = [], 0
-    for word in ids:
-        if word != eos:
-            running = (running + word + 1) * 0x2545F4914F6CDD1D
-            running ^= running >> 31
-        elif running:
-            hashes.append(running)
-            running = 0
-    return hashes

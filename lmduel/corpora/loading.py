@@ -25,7 +25,13 @@ def load_corpus(source: Source = "sotu", **choices: Any) -> Corpus:
     if is_named(source) and NAMED[source].vocabulary_from_all_splits:
         counted = Tokens(counted.words, np.concatenate([s.ids for s in splits]), counted.lines)
     vocabulary = options.make_vocabulary(counted)
-    return Corpus(name_of(source), protocol, vocabulary, *map(vocabulary.events, splits))
+    return _corpus(name_of(source), protocol, vocabulary, splits)
+
+
+def _corpus(name: str, protocol: str, vocabulary: Vocabulary, splits: list[Tokens]) -> Corpus:
+    train, valid, test = map(vocabulary.events, splits)
+    overlap = splits[2].share_also_in(splits[0]) if vocabulary.eos >= 0 else None
+    return Corpus(name, protocol, vocabulary, train, valid, test, overlap)
 
 
 def is_named(source: Source) -> TypeGuard[str]:
@@ -50,7 +56,7 @@ def load_domains(sources: Sequence[Source], **choices: Any) -> list[Corpus]:
     renumbered = [Tokens(words, every_word.lookup(t.words)[t.ids], t.lines) for t in trains]
     vocabulary = options.make_vocabulary(Tokens.join(words, renumbered))
     return [
-        Corpus(name, protocol, vocabulary, *map(vocabulary.events, splits))
+        _corpus(name, protocol, vocabulary, splits)
         for name, (protocol, _, splits) in zip(names, read, strict=True)
     ]
 

@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmduel.corpora.corpus import SPLITS
 from lmduel.corpora.download import Download
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import given_splits
+from lmduel.corpora.own import SPLITS, given_splits
 from lmduel.corpora.sources import Document, open_text
 from lmduel.corpora.tokens import EOS, Tokens
 from lmduel.errors import InputError

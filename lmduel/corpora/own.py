@@ -6,17 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from lmduel.arrays import Array
-from lmduel.corpora.corpus import SPLITS
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source, files_in, is_path, name_of
 from lmduel.corpora.tokens import Tokens, ranges
 from lmduel.errors import InputError
+from lmduel.files import PathLike
 
-_SPLIT_NAMES = {
-    "train": {"train", "training"},
-    "valid": {"valid", "validation", "val", "dev"},
-    "test": {"test", "testing"},
-}
+SPLITS = ("train", "valid", "test")
+_SPLIT_NAME = re.compile(
+    r"(?P<prefix>|.*?[._ -])"
+    r"(?:(?P<train>train(?:ing)?)|(?P<valid>val|valid(?:ation)?|dev)|(?P<test>test(?:ing)?))"
+    r"(?:$|[._-]| (?:set|data)\b)"
+)
 _LONG_LINE = 1000
 
 
@@ -40,21 +41,37 @@ def given_splits(folder: Path) -> list[Path] | None:
     if not folder.is_dir():
         return None
     entries = sorted({folder / file.relative_to(folder).parts[0] for file in files_in(folder)})
-    found = {
-        split: [entry for entry in entries if names & set(re.split(r"[._\- ]", entry.name.lower()))]
-        for split, names in _SPLIT_NAMES.items()
-    }
-    named_train = any(entry.name.lower().split(".")[0] == "train" for entry in found["train"])
-    if not named_train and not (found["train"] and (found["valid"] or found["test"])):
+    # Splits have one name apart from the word: ptb.train.txt and ptb.test.txt, but not acid_test.
+    by_prefix: dict[str, dict[str, list[Path]]] = {}
+    for entry in entries:
+        if named := _SPLIT_NAME.match(entry.name.lower()):
+            split = next(split for split in SPLITS if named[split])
+            by_prefix.setdefault(named["prefix"], {s: [] for s in SPLITS})[split].append(entry)
+    sets = [
+        found
+        for found in by_prefix.values()
+        if found["train"] and (found["valid"] or found["test"])
+    ]
+    if not sets:
         return None
-    for split, paths in found.items():
-        if len(paths) != 1:
-            listed = f" ({', '.join(path.name for path in paths)})" if paths else ""
+    for split in SPLITS:
+        if len(paths := [path for found in sets for path in found[split]]) != 1:
+            names = ", ".join(p.name for found in sets for some in found.values() for p in some)
             raise InputError(
-                f"{folder} looks like a split corpus but has {len(paths)} {split} files{listed}; "
-                "it needs exactly one each of train, valid and test"
+                f"{folder} looks like a split corpus ({names}) but has {len(paths)} {split} "
+                "files; it needs one each of train, valid and test, or other names"
             )
-    return [found[split][0] for split in SPLITS]
+    return [sets[0][split][0] for split in SPLITS]
+
+
+def require_outside(out: PathLike, source: Source | None) -> None:
+    """Refuse an output that would be the text, or be read as part of it next time."""
+    text = Path(str(source))
+    if source is None or not is_path(source) or not text.exists():
+        return
+    for read in given_splits(text) or [text]:
+        if Path(out).resolve().is_relative_to(read.resolve()):
+            raise InputError(f"{out} would become part of the input {source}; write elsewhere")
 
 
 def cut_at_share(tokens: Tokens, share: float) -> tuple[Tokens, Tokens]:

@@ -22,7 +22,7 @@ Source = PathLike | Iterable[str]
 
 _CHUNK_CHARACTERS = 1 << 22
 _COMPRESSED = {".gz", ".xz", ".bz2", ".zst"}
-_TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet"}
+_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet"}
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,26 @@ def ending(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
 
 
+def one_line(line: str | Iterable[str]) -> str:
+    """A line may also be given as its tokens."""
+    try:
+        return line.rstrip("\r\n") if isinstance(line, str) else " ".join(line)
+    except TypeError:
+        raise InputError(f"a line must be a string or a list of them, not {line!r:.40}") from None
+
+
+def column_if_table(source: Source, column: str | None) -> str | None:
+    """A second text need not be in the first one's format."""
+    paths = files_in(Path(str(source))) if is_path(source) else []
+    return column if any(ending(path) in _TABLES for path in paths) else None
+
+
 def documents(
     source: Source, encoding: str = "utf-8", column: str | None = None, tables: bool = True
 ) -> Iterator[Document]:
     """One document for each file, or for each record of a table."""
     if not isinstance(source, str | os.PathLike):
-        yield Document(name_of(source), ["\n".join(line.rstrip("\r\n") for line in source) + "\n"])
+        yield Document(name_of(source), ["".join(f"{one_line(line)}\n" for line in source)])
         return
     for path in files_in(Path(source)):
         if tables and ending(path) in _TABLES:
@@ -72,7 +86,7 @@ def files_in(path: Path) -> list[Path]:
     """The file itself, or a folder's files in order of name, without hidden ones or runs."""
     if not path.is_dir():
         return [path]
-    if (path / "results.json").exists():
+    if (path / "results.json").exists() and (path / "report.html").exists():
         return []
     entries = sorted(path.iterdir(), key=lambda entry: entry.name)
     return [file for entry in entries if not _is_hidden(entry) for file in files_in(entry)]
@@ -113,9 +127,11 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
 
 
 def not_text(path: Path, encoding: str) -> InputError:
+    remedy = "it is a binary file, or needs --encoding (such as cp1252 or utf-16)"
+    if encoding == "utf-8-sig":  # a file of ours, which --encoding does not reach
+        remedy = "it is damaged, or must be saved again as UTF-8"
     return InputError(
-        f"{name_of(str(path))} is not {encoding.upper()} text: it is a binary file, or needs "
-        "--encoding (such as cp1252 or utf-16)"
+        f"{name_of(str(path))} is not {encoding.upper().removesuffix('-SIG')} text: {remedy}"
     )
 
 

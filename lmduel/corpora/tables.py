@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 from lmduel.corpora.sources import ending, not_text, open_text
@@ -43,7 +44,7 @@ def _choose(path: Path, names: list[str], wanted: str) -> str:
 
 def _csv(path: Path, text: str, wanted: str) -> list[object]:
     csv.field_size_limit(2**31 - 1)
-    text = text.lstrip("\n")
+    text = re.sub(r"\A\n*(sep=.\n+)?", "", text)  # Excel's way to name the separator
     header = text.partition("\n")[0]
 
     def names(separator: str) -> list[str]:
@@ -55,7 +56,10 @@ def _csv(path: Path, text: str, wanted: str) -> list[object]:
     )
     columns = names(separator)
     position = columns.index(_choose(path, columns, wanted))
-    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    quote = None if separator == "\t" and _is_unquoted(text) else '"'
+    rows = csv.reader(
+        io.StringIO(text), delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+    )
     cells: list[object] = []
     try:
         for row in rows:
@@ -65,6 +69,15 @@ def _csv(path: Path, text: str, wanted: str) -> list[object]:
     except csv.Error as error:
         raise InputError(f"{path}, line {rows.line_num}: {error}; check its quoting") from None
     return cells[1:]
+
+
+def _is_unquoted(text: str) -> bool:
+    """Plain TSV has a record to a line, and quotation marks in it are text, as in dialogue."""
+    header, *lines = (line.split("\t") for line in text.split("\n") if line.strip())
+    if '"' in "".join(header) or any(len(line) != len(header) for line in lines):
+        return False
+    with_quotes = (cell for line in lines for cell in line if '"' in cell)
+    return not all(re.fullmatch(r'"[^"]*(""[^"]*)+"', cell) for cell in with_quotes)
 
 
 def _json_lines(path: Path, text: str, wanted: str) -> list[object]:

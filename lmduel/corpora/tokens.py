@@ -61,6 +61,13 @@ class Tokens:
         ids = self.ids[ranges(ends[sentences] - lengths, lengths)]
         return Tokens(self.words, ids, self.lines[sentences])
 
+    def share_also_in(self, other: "Tokens") -> float:
+        """The share of sentences that `other` has too, word for word."""
+        index = {word: number for number, word in enumerate(other.words)}
+        theirs = np.array([index.get(word, len(index)) for word in self.words], np.int32)
+        found = np.isin(_sentence_hashes(theirs[self.ids]), _sentence_hashes(other.ids))
+        return float(found.sum() / max(len(found), 1))
+
     def cut(self, position: int) -> tuple["Tokens", "Tokens"]:
         """Both sides of `position`. A sentence that is cut through becomes two."""
         head, tail = self.ids[:position], self.ids[position:]
@@ -104,6 +111,19 @@ class Scanner:
             all_ids.append(ids[:count])
             all_lines.append(lines[:sentences])
         return np.concatenate(all_ids), np.concatenate(all_lines)
+
+
+@kernel
+def _sentence_hashes(ids: Ids) -> Array:
+    hashes, found, running = np.empty(len(ids) // 2, np.int64), 0, 0
+    for word in ids:
+        if word != EOS:
+            running = (running + word + 1) * 0x2545F4914F6CDD1D
+            running ^= running >> 31
+        elif running:
+            hashes[found], running = running, 0
+            found += 1
+    return hashes[:found]
 
 
 def _plain_spaces(text: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmduel.arrays import Array, Ids
 from lmduel.compiled import spans
-from lmduel.corpora.sources import Source, documents
+from lmduel.corpora.sources import Source, column_if_table, documents
 from lmduel.corpora.tokenizer import SPACE, Tokenizer
 from lmduel.corpora.tokens import EOS, MARKERS, UNK, Tokens
 from lmduel.errors import InputError
@@ -95,6 +95,7 @@ class Vocabulary:
 
     def encode(self, source: Source, encoding: str = "utf-8", column: str | None = None) -> Ids:
         """The events of a file, a folder or a list of lines."""
+        column = column_if_table(source, column)
         return self.events(self.tokenizer.read(documents(source, encoding, column))[0])
 
     def history(self, text: str) -> Ids:

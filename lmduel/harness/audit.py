@@ -7,8 +7,8 @@ from lmduel.corpora.tokens import UNK
 from lmduel.errors import ModelError
 from lmduel.model import Model
 
-SAMPLES = 16
-_REACH = 20_000  # a model that carries state must read every history from its start
+# A model that carries state may read each history from its start, so most places are early.
+_EARLY_PLACES, _EARLY_EVENTS, _OTHER_PLACES = 12, 5000, 6
 _SUM_TOLERANCE = 1e-4
 _EACH_TOLERANCE, _MEAN_TOLERANCE = 1e-2, 5e-4  # in nats: rounding is small, and goes both ways
 
@@ -26,8 +26,8 @@ def checked_scores(model: Model, ids: Ids, split: str) -> Floats:
 
 def audit(model: Model, ids: Ids, scores: Floats, split: str) -> None:
     gaps = []
-    for at in _places(ids[:_REACH], model.vocabulary.eos).tolist():
-        where = f"failed the audit at {split} event {at + 1:,}"
+    for at in _places(ids, model.vocabulary.eos).tolist():
+        where = f"the audit, at {split} event {at + 1:,}"
         probs = np.asarray(model.distribution(ids[:at].copy()), np.float64)
         if probs.shape != (len(model.vocabulary),):
             raise ModelError(f"{where}: {probs.size:,} values for {len(model.vocabulary):,} words")
@@ -42,14 +42,15 @@ def audit(model: Model, ids: Ids, scores: Floats, split: str) -> None:
         if abs(gaps[-1]) > _EACH_TOLERANCE:
             raise ModelError(
                 f"{where}: it scored {np.exp(scores[at]):.4g}, but its distribution from the "
-                f"history alone gives {probs[ids[at]]:.4g}; it may be looking ahead"
+                f"history alone gives {probs[ids[at]]:.4g}; does it look ahead, or use log2?"
             )
     if np.median(gaps) > _MEAN_TOLERANCE:
-        raise ModelError(f"failed the audit on {split}: its scores lie above its distribution")
+        raise ModelError(f"the audit, on {split}: its scores lie above its distribution")
 
 
 def _places(ids: Ids, eos: int) -> Array:
     """Where mistakes gather (both ends, markers, just after them), and others at random."""
     markers = np.r_[np.flatnonzero(ids == eos)[:1], np.flatnonzero(ids == UNK)[:1]]
-    drawn = np.random.RandomState(0).randint(len(ids), size=SAMPLES)
+    reaches = [min(len(ids), _EARLY_EVENTS)] * _EARLY_PLACES + [len(ids)] * _OTHER_PLACES
+    drawn = np.random.RandomState(0).randint(reaches)
     return np.unique(np.r_[0, 1, markers, markers + 1, drawn, len(ids)].clip(0, len(ids) - 1))

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmduel import progress
 from lmduel.arrays import Floats, Ids
-from lmduel.errors import LmduelError, ModelError
+from lmduel.errors import LmduelError, ModelError, in_one_line
 from lmduel.evaluation import spread_sample
 from lmduel.harness import inputs, registry
 from lmduel.harness.audit import audit, checked_scores
@@ -76,7 +76,7 @@ class Fitter:
         except Exception as error:  # one broken model must not cost the others
             if isinstance(error, OSError) and registry.is_ours(node.spec.family):
                 raise
-            return f"{type(error).__name__}: {error}{_place(error)}"
+            return in_one_line(error)
         self.store.write(node.key, entry)
         return None
 
@@ -86,12 +86,12 @@ class Fitter:
         if node.spec.model.__module__.startswith("lmduel.neural"):
             importlib.import_module("lmduel.neural.training")  # not part of the model's cost
         audited = all(spec.model.auditable for spec in node.spec.walk())
-        with nullcontext() if registry.is_ours(family) else inputs.recording(family):
+        with nullcontext() if registry.is_ours(family) else inputs.recording():
             began = time.perf_counter()
             model = self.fit(node, parts)
             fit_seconds = time.perf_counter() - began
             scores, score_seconds = _score(model, scored_splits(data), audited)
-        read = {} if registry.is_ours(family) else inputs.digests(family, type(model).__module__)
+        read = {} if registry.is_ours(family) else inputs.digests(type(model).__module__)
         for part in node.parts:
             read |= self.store.read(part.key, verify=False).facts["inputs"]
         try:
@@ -136,13 +136,3 @@ def _score(model: Model, splits: dict[str, Ids], audited: bool) -> tuple[dict[st
             if audited and is_main:
                 audit(model, ids, scores[split], split)
     return scores, seconds
-
-
-def _place(error: Exception) -> str:
-    """The last line outside the libraries, for want of a traceback."""
-    place, trace = "", error.__traceback__
-    while trace:
-        if "site-packages" not in (file := trace.tb_frame.f_code.co_filename):
-            place = f" ({file}, line {trace.tb_lineno})"
-        trace = trace.tb_next
-    return place

@@ -54,6 +54,8 @@ def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list
             raise InputError(
                 f"the run and the baseline cannot be compared: {signature_difference(ours, theirs)}"
             )
+    if run.suite.never_seen != baseline.suite.never_seen and run.corpus.never_seen_words:
+        raise InputError("only one of the run and the baseline has the never-seen correction")
     for name, tolerance in tolerances.items():
         baseline.row(name)
         if not 0 <= tolerance < math.inf:

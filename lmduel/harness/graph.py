@@ -17,13 +17,13 @@ from lmduel.arrays import Ids
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.harness import registry
-from lmduel.harness.inputs import file_digest
+from lmduel.harness.inputs import edited_since_start, file_digest
 from lmduel.harness.spec import Spec
 from lmduel.model import Settings
 from lmduel.never_seen import seen_only
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^\s*from lmduel([\w.]*) import (\w+)", re.MULTILINE)
+_IMPORT = re.compile(r"^\s*from lmduel([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,12 +129,15 @@ def code_digest(family: str) -> str:
     while waiting:
         if (module := waiting.pop()) not in sources:
             sources[module] = _source(module)
-            for package, name in _IMPORT.findall(sources[module]):
-                waiting += [f"lmduel{package}", f"lmduel{package}.{name}"]
+            for package, listed in _IMPORT.findall(sources[module]):
+                inner = (f"lmduel{package}.{name}" for name in re.findall(r"\w+", listed))
+                waiting += [f"lmduel{package}", *inner]
     return hashlib.sha256(json.dumps([sources, libraries], sort_keys=True).encode()).hexdigest()
 
 
 @cache
 def _source(module: str) -> str:
     path = _PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    return path.read_text(encoding="utf-8") if path.is_file() else ""
+    if not path.is_file():
+        return ""
+    return uuid.uuid4().hex if edited_since_start(path) else path.read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections import defaultdict
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,10 +17,12 @@ from typing import Any
 
 import psutil
 
+from lmduel.errors import USERS_MODULE
 from lmduel.files import cache_folder
 
-_opened: dict[str, set[str]] = defaultdict(set)
-_watched: list[str] = []
+# For all models together, since one may use what another, or an import, has read.
+_opened: dict[str, tuple[int, int] | None] = {}
+_watching: list[bool] = []
 
 
 def file_digest(path: Path | str) -> str:
@@ -34,45 +36,68 @@ def file_digest(path: Path | str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def edited_since_start(path: Path) -> bool:
+    """If so, the module on disk may not be the one that this process runs."""
+    return _started() + 1 < path.stat().st_mtime <= time.time()  # the start is known to a second
+
+
+@cache
+def _started() -> float:
+    return psutil.Process().create_time()
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        found = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return found.st_mtime_ns, found.st_size
+
+
 @cache
 def _watch_opens() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        is_open = _watched and event == "open" and isinstance(arguments[0], str | os.PathLike)
+        is_open = _watching and event == "open" and isinstance(arguments[0], str | os.PathLike)
         if is_open and not arguments[2] & (os.O_WRONLY | os.O_CREAT):
-            _opened[_watched[-1]].add(str(Path(arguments[0]).absolute()))
+            path = str(Path(arguments[0]).absolute())
+            _opened.setdefault(path, _stamp(path))
 
     sys.addaudithook(hook)
 
 
 @contextmanager
-def recording(family: str) -> Iterator[None]:
+def recording() -> Iterator[None]:
     _watch_opens()
-    _watched.append(family)
+    _watching.append(True)
     try:
         yield
     finally:
-        _watched.pop()
+        _watching.pop()
 
 
-def digests(family: str, module: str) -> dict[str, str]:
-    """For the files that the family opened, its own package, and all modules not installed."""
+def digests(module: str) -> dict[str, str]:
+    """For the files that users' code opened, the module's package, and modules not installed."""
     places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     places += [str(cache_folder()), str(Path(__file__).parents[1]), "/proc", "/sys", "/dev"]
 
     def is_users(path: str) -> bool:
         return not any(Path(path).is_relative_to(place) for place in places)
 
-    data = {path for path in _opened[family] if is_users(path) and "__pycache__" not in path}
-    found = {path: file_digest(path) for path in data if not Path(path).is_dir()}
-    started, package = psutil.Process().create_time(), module.partition(".")[0]
+    # What was read before a file changed may still be in memory, so then nothing may be reused.
+    found = {
+        path: file_digest(path) if _stamp(path) == stamp else "edited"
+        for path, stamp in list(_opened.items())
+        if is_users(path) and "__pycache__" not in path and not Path(path).is_dir()
+    }
+    package = module.partition(".")[0]
     for name, loaded in list(sys.modules.items()):
         path = getattr(loaded, "__dict__", {}).get("__file__")
-        if not isinstance(path, str) or not Path(path).is_file() or name.startswith("lmduel_user_"):
+        if not isinstance(path, str) or not Path(path).is_file() or name.startswith(USERS_MODULE):
             continue
         if name.partition(".")[0] == package or (is_users(path) and name != "__main__"):
-            # A file edited since this process began may not be the code that ran.
-            is_settled = Path(path).stat().st_mtime < started + 1
-            found[path] = file_digest(path) if is_settled else "edited"
+            found.setdefault(
+                path, "edited" if edited_since_start(Path(path)) else file_digest(path)
+            )
     return found
 
 

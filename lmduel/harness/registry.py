@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from lmduel.errors import InputError
+from lmduel.errors import USERS_MODULE, InputError, in_one_line
 from lmduel.files import PathLike
 from lmduel.harness import inputs
 from lmduel.model import Model
@@ -74,12 +74,13 @@ def family_class(family: str) -> type[Model]:
         known = ", ".join([*FAMILIES, *_registered, *sorted(plug_ins.names)])
         raise InputError(f"{family} is not a model family; use FILE.py:Class or one of {known}")
     try:
-        with inputs.recording(family):
-            found = (
-                getattr(import_file(Path(path)), name, None) if path else plug_ins[family].load()
-            )
+        if path:
+            found = getattr(import_file(Path(path)), name, None)
+        else:
+            with inputs.recording():
+                found = plug_ins[family].load()
     except Exception as error:  # whatever the user's code raises
-        raise InputError(f"cannot import {family}: {type(error).__name__}: {error}") from None
+        raise InputError(f"cannot import {family}: {in_one_line(error)}") from None
     return _checked(found, family)
 
 
@@ -89,20 +90,21 @@ def import_code(path: PathLike | None) -> None:
         if path is not None:
             import_file(Path(path))
     except Exception as error:  # whatever the user's code raises
-        raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from None
+        raise InputError(f"cannot import {path}: {in_one_line(error)}") from None
 
 
 def import_file(path: Path) -> types.ModuleType:
     """Run a file once for each content that it has. It may import the modules beside it."""
     source, path = path.read_bytes(), path.resolve()
-    name = "lmduel_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
+    name = USERS_MODULE + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
     if name not in sys.modules:
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__ = str(path)
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
         try:
-            exec(compile(source, path, "exec"), module.__dict__)
+            with inputs.recording():
+                exec(compile(source, path, "exec"), module.__dict__)
         except BaseException:
             del sys.modules[name]
             raise

@@ -100,12 +100,12 @@ class Runner:
             for split, ids in (("valid", self.data.valid), ("test", self.data.tests["test"])):
                 read_scores(node.spec.settings, split, self.data.vocabulary, ids)
 
-    def repeats(self, earlier: Results) -> bool:
+    def repeats(self, earlier: Results, models: Store) -> bool:
         """Whether this run can only give the earlier one's figures again."""
         users = [
             key for key, node in self.planned.items() if not registry.is_ours(node.spec.family)
         ]
-        return earlier.request == self.digest and all(map(self.store.find, users))
+        return earlier.request == self.digest and all(map(models.find, users))
 
     def run(self, jobs: int = 1, scheduler: str | None = None) -> Results:
         request, began = self.request, time.perf_counter()

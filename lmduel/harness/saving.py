@@ -39,7 +39,9 @@ def pack(model: Model, elsewhere: Mapping[int, str]) -> tuple[State, Facts]:
     def add(one: Model) -> int | str:
         if id(one) not in places:
             if (state := one.state()) is None:
-                raise UnsavableError(f"{type(one).__name__} cannot be saved: it has no state()")
+                raise UnsavableError(
+                    f"{type(one).__name__} cannot be saved: give it state() and restore()"
+                )
             parts = [add(part) for part in one.parts]
             if one.vocabulary not in vocabularies:
                 vocabularies.append(one.vocabulary)

@@ -38,7 +38,7 @@ class Schedule:
     def _work_through(self, nodes: dict[str, Node], names: dict[str, str]) -> None:
         for key in nodes:
             if not self._is_over(key) and (entry := self.store.find(key)):
-                self.entries[key] = entry
+                self.entries[key] = entry.without_model()
         waiting = [node for key, node in nodes.items() if not self._is_over(key)]
         running: dict[Future[Outcome], Node] = {}
         total = len(waiting)
@@ -82,5 +82,5 @@ class Schedule:
         if failure:
             self.failures[node.key] = failure
         else:
-            self.entries[node.key] = self.store.read(node.key, verify=False)
+            self.entries[node.key] = self.store.read(node.key, verify=False).without_model()
             self.fitted.add(node.key)

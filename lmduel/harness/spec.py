@@ -109,7 +109,7 @@ def mixture(parts: list[Spec], weights: str | list[Any]) -> Spec:
 
 def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
     if not (match := _LEAF.fullmatch(text)):
-        raise InputError(f"'{text}' is not a spec; write family:key=value,..., such as kn:n=3")
+        raise InputError(f"'{text}' is not a spec; write one like kn:n=3, or FILE.py:Class")
     family = match["name"]
     if match["file"]:
         family = f"{_within(folder, Path(_unquoted(match['file']))).as_posix()}:{family}"

@@ -24,6 +24,11 @@ class Entry:
     def scores(self, split: str) -> Floats | None:
         return self.arrays.get(f"scores/{split}")
 
+    def without_model(self) -> "Entry":
+        """The scores in memory, so that the file is not held open."""
+        scores = {name: a.copy() for name, a in self.arrays.items() if name.startswith("scores/")}
+        return Entry(self.facts, scores)
+
 
 @dataclass(frozen=True)
 class Store:
@@ -62,7 +67,9 @@ class Store:
     def model(self, key: str) -> Model:
         entry = self.read(key)
         if not entry.facts["saved"]:
-            raise UnsavableError(f"{entry.facts['spec']} cannot be saved: it has no state()")
+            raise UnsavableError(
+                f"{entry.facts['spec']} cannot be saved: give it state() and restore()"
+            )
         return unpack(entry.arrays, entry.facts["saved"], self.model)
 
     def copy_to(self, other: "Store", key: str) -> None:

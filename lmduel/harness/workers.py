@@ -6,7 +6,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,8 +34,17 @@ def work(data: Data, node: Node, code: str, parts: dict[str, bytes]) -> Outcome:
 def processes(data: Data, jobs: int) -> Iterator[Submit]:
     context, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(jobs, context, _begin, (max(1, thread_count() // jobs),))
+
+    def submit(node: Node, code: str, parts: dict[str, bytes]) -> Future[Outcome]:
+        try:
+            return pool.submit(work, data, node, code, parts)
+        except BrokenExecutor:
+            refused: Future[Outcome] = Future()
+            refused.set_result("a worker was killed, perhaps for memory; run again with fewer jobs")
+            return refused
+
     try:
-        yield lambda *job: pool.submit(work, data, *job)
+        yield submit
     finally:
         for process in set(multiprocessing.active_children()) - others:
             process.kill()

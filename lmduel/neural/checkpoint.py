@@ -14,8 +14,8 @@ SECONDS_APART = 5.0
 
 
 class Checkpoint:
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, device: str) -> None:
+        self.path = path and path.with_stem(f"{path.stem}-{device}")  # their optimisers differ
         self.due = time.monotonic() + SECONDS_APART
 
     def is_due(self) -> bool:

@@ -32,6 +32,7 @@ class NeuralModel(Model):
         record = trainer.train()
         self.details |= trainer.plan.model_dump()
         self.details |= {"best_epoch": record.best_epoch, "curve": record.curve}
+        self.details["device"] = self.network.device_name()
         if not len(data.valid):
             self.notes.append("too little text to hold any out, so the last epoch is kept")
 
@@ -41,7 +42,8 @@ class NeuralModel(Model):
 
         network = Network(self.vocabulary, self.settings)
         counts = count_words(data.train, len(self.vocabulary)).clip(0.5)
-        network.initialise(counts, data.seed)
+        # Plain SGD is slow to grow small features, and Adam is not.
+        network.initialise(counts, data.seed, 1 if self.settings.recipe == "paper" else 0.1)
         if isinstance(network.output, TreeSoftmax):
             assert isinstance(data.parts[0], Clusters)
             network.output.grow(counts, data.parts[0].classes)

@@ -17,7 +17,7 @@ from lmduel.neural.modern import ModernBody
 from lmduel.neural.nplm import PaperBody
 from lmduel.neural.settings import LstmSettings, NeuralSettings, NplmSettings
 from lmduel.neural.softmax import Prior, Softmax
-from lmduel.neural.table import Table
+from lmduel.neural.table import OUTPUT_EPSILON, Table
 from lmduel.neural.tree import TreeSoftmax
 
 Priors = Callable[[Array], Prior]
@@ -25,6 +25,8 @@ Priors = Callable[[Array], Prior]
 
 
 def choose_device(name: str) -> torch.device:
+    if name != "cpu" and torch.cuda.is_available():
+        torch.backends.cudnn.allow_tf32 = False  # it would round an LSTM's scores
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -47,7 +49,9 @@ class Network(nn.Module):
         self.vocabulary = vocabulary
         self.features = Table(len(vocabulary) + 1, settings.m)  # the last row is <s>
         self.body = _body(settings)
-        vectors = self.features if settings.tied else Table(len(vocabulary), self.body.width)
+        vectors = self.features
+        if not settings.tied:
+            vectors = Table(len(vocabulary), self.body.width, epsilon=OUTPUT_EPSILON)
         layer = TreeSoftmax if settings.softmax == "tree" else Softmax
         self.output: Softmax | TreeSoftmax = layer(len(vocabulary), vectors)
         self.eval()
@@ -57,14 +61,18 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.features.weight.device
 
+    def device_name(self) -> str:
+        is_cuda = self.device.type == "cuda"
+        return torch.cuda.get_device_name(self.device) if is_cuda else self.device.type
+
     def weights(self) -> dict[str, Tensor]:
         """Like `state_dict`, with a tied table once."""
         return {name: t.detach() for name, t in (*self.named_parameters(), *self.named_buffers())}
 
-    def initialise(self, counts: Array, seed: int) -> None:
+    def initialise(self, counts: Array, seed: int, spread: float) -> None:
         """Small random weights, under an output that starts as the unigram model."""
         chance = torch.Generator().manual_seed(seed)
-        self.features.weight.normal_(0, 0.1, generator=chance)
+        self.features.weight.normal_(0, spread, generator=chance)
         for name, weight in self.body.named_parameters():
             if weight.dim() == 2:
                 bound = weight.shape[1] ** -0.5

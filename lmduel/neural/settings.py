@@ -20,7 +20,7 @@ class NeuralSettings(Settings):
     tied: bool = False
     dropout: float = Field(default=0, ge=0, lt=1)
     softmax: Literal["sampled", "exact", "tree"] = "sampled"
-    negatives: int = Field(default=512, ge=1)
+    negatives: int = Field(default=640, ge=1)
     recipe: Literal["adam", "paper"] = "adam"
     epochs: int | None = Field(default=None, ge=1)
     batch: int | None = Field(default=None, ge=1, le=WIDEST)

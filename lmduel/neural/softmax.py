@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from lmduel.arrays import Array, Floats
 from lmduel.compiled import processor_has, spans
 from lmduel.neural import fused
-from lmduel.neural.table import Table
+from lmduel.neural.table import OUTPUT_EPSILON, Table
 
 Prior = Callable[[int, int, Tensor], Tensor]
 """(low, high, words) -> what multiplies exp(y) of those words for those events."""
@@ -58,7 +58,7 @@ class Softmax(nn.Module):
     def __init__(self, words: int, vectors: Table) -> None:
         super().__init__()
         self.words, self.vectors = words, vectors
-        self.bias = Table(words, 1, decays=False)
+        self.bias = Table(words, 1, decays=False, epsilon=OUTPUT_EPSILON)
 
     def loss(
         self, top: Tensor, targets: Tensor, words: Tensor, chances: Tensor, prior: Prior | None

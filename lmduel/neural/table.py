@@ -14,13 +14,18 @@ from lmduel.arrays import Array
 from lmduel.compiled import fast_math_kernel, kernel
 
 BETA2, EPSILON = 0.999, 1e-8
+# A softmax pushes every word down a little at each step. Adam would blow that up into a full step
+# for the words that never come, so on the output side it does not scale up gradients below this.
+OUTPUT_EPSILON = 1e-2
 
 
 class Table(nn.Module):
-    def __init__(self, rows: int, width: int, decays: bool = True) -> None:
+    def __init__(
+        self, rows: int, width: int, decays: bool = True, epsilon: float = EPSILON
+    ) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(rows, width), requires_grad=False)
-        self.decays = decays
+        self.decays, self.epsilon = decays, epsilon
         self.scale = 1.0  # the true values are weight x scale
         self.read: list[tuple[Tensor, Tensor]] = []  # this step's ids, and the rows handed out
 
@@ -69,7 +74,7 @@ class TableOptimiser:
             total.index_put_((ids,), gradient, accumulate=True)
         if step.adaptive:
             self.squares.lerp_(total * total, 1 - BETA2)
-            total /= (self.squares / (1 - BETA2**step.number)).sqrt_().add_(EPSILON)
+            total /= (self.squares / (1 - BETA2**step.number)).sqrt_().add_(self.table.epsilon)
         self.table.weight.sub_(total, alpha=step.rate / self.table.scale)
 
     def update_rows(self, gradients: list[tuple[Tensor, Tensor]], step: Step) -> None:
@@ -84,6 +89,7 @@ class TableOptimiser:
             origins,
             step.number if step.adaptive else 0,
             step.rate / self.table.scale,
+            self.table.epsilon,
         )
 
 
@@ -111,6 +117,7 @@ def _update(
     gradients: tuple[Array, ...],
     number: int,
     rate: float,
+    epsilon: float,
 ) -> None:
     width = weight.shape[1]
     total = np.zeros(width, np.float32)
@@ -133,7 +140,7 @@ def _update(
             for column in range(width):
                 square = faded * squares[row, column] + fresh * total[column] * total[column]
                 squares[row, column] = square + np.float32(1e-30)  # denormals are slow
-                total[column] /= np.sqrt(square * unbias) + np.float32(EPSILON)
+                total[column] /= np.sqrt(square * unbias) + np.float32(epsilon)
         for column in range(width):
             weight[row, column] -= pace * total[column]
             total[column] = 0

@@ -63,7 +63,7 @@ class Trainer:
         self.best = {name: weight.clone() for name, weight in self.weights.items()}
         self.mean = {name: w.clone() for name, w in self.weights.items() if settings.average}
         self.record = Record()
-        self.checkpoint = Checkpoint(data.checkpoint)
+        self.checkpoint = Checkpoint(data.checkpoint, network.device.type)
 
     def train(self) -> Record:
         self._resume()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+PLOT_FORMATS = ("png", "svg", "pdf")
+
 
 @dataclass(frozen=True)
 class Table:

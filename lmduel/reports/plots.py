@@ -9,13 +9,14 @@ from lmduel.files import PathLike, replacing
 from lmduel.harness.history import Point, by_row
 from lmduel.harness.results import Results, Row
 from lmduel.reports.charts import Panel, Series, draw
+from lmduel.reports.document import PLOT_FORMATS
 
 _KINDS = ("classical", "neural", "mixture")
 
 
 def save_plot(panels: list[Panel], path: PathLike) -> None:
     file_format = Path(path).suffix.lower()[1:]
-    if file_format not in ("png", "svg", "pdf"):
+    if file_format not in PLOT_FORMATS:
         raise InputError(f"the name of the plot, {path}, must end in .png, .svg or .pdf")
     with replacing(path) as scratch:
         scratch.write_bytes(draw(panels, file_format))

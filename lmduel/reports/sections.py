@@ -226,13 +226,15 @@ def provenance(results: Results) -> Section:
     versions = ", ".join(
         f"{name} {version}" for name, version in machine.get("versions", {}).items()
     )
+    used = {str(row.details["device"]) for row in results.rows if "device" in row.details}
+    device = ", ".join(sorted(used)) or results.device
     cached = sum(row.cached for row in results.rows)
     facts = [
         f"{results.created}, {results.seconds:.0f} s, with {cached} rows from the cache",
         f"Suite {results.suite.name}; seeds {', '.join(map(str, results.seeds))}",
         f"Training text {corpus.train_hash}",
         f"{machine.get('processor')}, {machine.get('threads')} threads, "
-        f"{machine.get('system')}; device {results.device}",
+        f"{machine.get('system')}; device {device}",
         versions,
     ]
     if corpus.overlap is not None:
