@@ -39,6 +39,12 @@ def fast_math_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     return options(_named_for_its_helpers(function))
 
 
+def bare_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
+    """A kernel that allocates nothing, and so need not count references to its arrays."""
+    options = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+    return options(_named_for_its_helpers(function))
+
+
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
     """A small helper that is compiled into the kernels that call it."""
     return numba.njit(inline="always", error_model="numpy")(function)

@@ -185,6 +185,11 @@ def test_the_scanner_agrees_with_str_split(text):
     ]
 
 
+def test_every_unicode_space_separates_and_nothing_else_does():
+    text = " ".join(f"a{chr(code)}b" for code in range(0x3100) if chr(code) not in "\r\n")
+    assert tokens_of([text]) == [*text.split(), "</s>"]
+
+
 def test_prose_is_unwrapped_and_split_into_sentences():
     text = ["Dr. Smith didn’t go. He said,", '"Wait!" Then he left.', "", "The end"]
     assert " ".join(tokens_of(text, tokenizer="words")) == (

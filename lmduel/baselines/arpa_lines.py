@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lmduel.arrays import Array, Ids
-from lmduel.compiled import inlined, kernel
+from lmduel.compiled import bare_kernel, inlined
 from lmduel.corpora.wordtable import find_word, is_space
 
 PROBLEMS = (
@@ -26,7 +26,7 @@ def _skip_blanks(data: Array, at: int) -> int:
     return at
 
 
-@kernel
+@bare_kernel
 def _number(data: Array, at: int) -> tuple[float, int]:
     """The number at `at`, or NaN, and where it ends."""
     sign = -1.0 if data[at] == 45 else 1.0
@@ -59,7 +59,7 @@ def _number(data: Array, at: int) -> tuple[float, int]:
     return (sign * value / scale if digits and is_space(data[at]) else np.nan), at
 
 
-@kernel
+@bare_kernel
 def parse_lines(
     data: Array, slots: Array, starts: Array, spelling: Array, rows: Ids, values: Array
 ) -> tuple[int, int, int]:

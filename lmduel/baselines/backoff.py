@@ -7,8 +7,8 @@ import numpy as np
 
 from lmduel.arrays import Array, Floats, Ids
 from lmduel.baselines.ngram import NgramModel
-from lmduel.baselines.trie import Match, Trie
-from lmduel.compiled import kernel
+from lmduel.baselines.trie import Match, Trie, fill_matches
+from lmduel.compiled import kernel, over_spans
 from lmduel.errors import InputError
 from lmduel.model import State, Training
 
@@ -33,6 +33,16 @@ class BackoffModel(NgramModel):
         scores = np.empty(match.ngrams.shape[1])
         contexts, ngrams = map(np.ascontiguousarray, match)
         _back_off(self.log_prob, self.log_backoff, contexts, ngrams, scores)
+        return scores
+
+    def log_probs(self, ids: Ids) -> Floats:
+        trie, ids, scores = self.trie, np.ascontiguousarray(ids, np.int32), np.empty(len(ids))
+        arrays = trie.words, trie.first, self.log_prob, self.log_backoff
+
+        def work(low: int, high: int) -> None:
+            _score_text(*arrays, trie.order, self.vocabulary.eos, trie.bos, ids, low, high, scores)
+
+        over_spans(work, 0, len(ids), 1 << 14)
         return scores
 
     def state(self) -> State:
@@ -70,11 +80,40 @@ def _back_off(
     log_prob: Array, log_backoff: Array, contexts: Ids, ngrams: Ids, scores: Floats
 ) -> None:
     """Without branches, so that the cache misses of many queries overlap."""
+    longest = np.empty(len(scores), np.int32)
     for query in range(len(scores)):
-        longest, total = ngrams[0, query], 0.0
-        for length in range(1, len(ngrams)):
+        longest[query], scores[query] = ngrams[0, query], 0
+    for length in range(1, len(ngrams)):
+        for query in range(len(scores)):
             ngram = ngrams[length, query]
-            longest = max(longest, ngram)
+            longest[query] = max(longest[query], ngram)
             # Node 0, whose weight is 1, stands in where there is nothing to pay.
-            total += log_backoff[np.uint32(max(contexts[length, query], 0) & (ngram >> 31))]
-        scores[query] = total + log_prob[np.uint32(longest)]
+            scores[query] += log_backoff[np.uint32(max(contexts[length, query], 0) & (ngram >> 31))]
+    for query in range(len(scores)):
+        scores[query] += log_prob[np.uint32(longest[query])]
+
+
+@kernel
+def _score_text(
+    words: Ids,
+    first: Ids,
+    log_prob: Array,
+    log_backoff: Array,
+    order: int,
+    eos: int,
+    bos: int,
+    ids: Ids,
+    low: int,
+    high: int,
+    scores: Floats,
+) -> None:
+    """In blocks small enough for the matches to stay in the cache."""
+    size = 1000 + order
+    contexts, ngrams = np.empty((order, size), np.int32), np.empty((order, size), np.int32)
+    block = np.empty(size)
+    for start in range(low, high, 1000):
+        lead, stop = min(start, order - 1), min(start + 1000, high)
+        fill_matches(words, first, ids[start - lead : stop], eos, bos, contexts, ngrams)
+        _back_off(log_prob, log_backoff, contexts, ngrams, block[: stop - start + lead])
+        for at in range(stop - start):
+            scores[start + at] = block[lead + at]

@@ -7,10 +7,11 @@ import numpy as np
 
 from lmduel.arrays import Array, Ids
 from lmduel.compiled import kernel, over_spans
+from lmduel.instructions import WINDOW, matching_bits, trailing_zeros
 from lmduel.model import State
 
 ABSENT = -1
-_LANES = 256
+_LANES = 512
 
 
 class Match(NamedTuple):
@@ -118,7 +119,7 @@ class Trie:
         lead = min(low, self.order - 1)
         text = np.array(ids[low - lead : high], np.int32)
         contexts, ngrams = np.empty((2, self.order, len(text)), np.int32)
-        _match_text(self.words, self.first, text, eos, self.bos, contexts, ngrams)
+        fill_matches(self.words, self.first, text, eos, self.bos, contexts, ngrams)
         return Match(contexts[:, lead:], ngrams[:, lead:])
 
     def match_rows(self, histories: Ids, words: Ids) -> Match:
@@ -133,35 +134,54 @@ class Trie:
 
 @kernel
 def _search(words: Ids, first: Ids, parents: Ids, wanted: Ids, found: Ids) -> None:
-    """Binary searches that advance in step, so that their cache misses overlap."""
-    lanes = np.empty((3, _LANES), np.uint32)
-    query, start, size = lanes[0], lanes[1], lanes[2]
+    """Binary searches that advance in step, so that their cache misses overlap.
+
+    Each stops at a window of words, which are then compared all at once.
+    """
+    if len(words) < WINDOW:
+        padded = np.zeros(WINDOW, np.int32)
+        for at in range(len(words)):
+            padded[at] = words[at]
+        words = padded
+    lanes = np.empty((5, _LANES), np.uint32)
+    query, start, size, target, waiting = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
+    one, last_window = np.uint32(1), np.uint32(len(words) - WINDOW)
     for block in range(0, len(wanted), _LANES):
-        active = 0
+        asked = active = np.uint64(0)
         for at in range(block, min(block + _LANES, len(wanted))):
-            parent = np.uint32(max(parents[at], 0))
-            found[at] = ABSENT
-            query[active], start[active] = at, first[parent]
-            size[active] = first[parent + np.uint32(1)] - first[parent]
-            active += (parents[at] >= 0) & (size[active] > 0)
+            found[np.uint64(at)], query[asked] = ABSENT, at
+            asked += np.uint64(parents[np.uint64(at)] >= 0)
+        for lane in range(asked):
+            parent, word = np.uint32(parents[query[lane]]), np.uint32(wanted[query[lane]])
+            # Children are different and sorted, so word w is among the first w + 1.
+            count = min(np.uint32(first[parent + one] - first[parent]), np.uint32(word + one))
+            start[lane], size[lane], target[lane], waiting[active] = (
+                first[parent],
+                count,
+                word,
+                lane,
+            )
+            active += np.uint64(count > WINDOW)
         while active:
-            searching, active = active, 0
-            for lane in range(searching):
-                index, low, count = query[lane], start[lane], size[lane]
-                half = count >> np.uint32(1)
-                middle = low + half
-                word, target = words[middle], wanted[index]
-                found[index] = (np.int64(middle) + 1) * (word == target) - 1
-                above = np.int64(word < target)
-                remaining = np.int64(half) - above * (1 - np.int64(count & np.uint32(1)))
-                free = np.uint32(active)
-                query[free], size[free] = index, remaining
-                start[free] = np.int64(low) + above * (np.int64(half) + 1)
-                active += (remaining > 0) & (word != target)
+            searching, active = active, np.uint64(0)
+            for turn in range(searching):
+                which = waiting[turn]
+                half = size[which] >> one
+                start[which] += half * np.uint32(
+                    words[start[which] + half] <= np.int32(target[which])
+                )
+                size[which] -= half
+                waiting[active] = which
+                active += np.uint64(size[which] > WINDOW)
+        for lane in range(asked):
+            low = min(start[lane], last_window)
+            equal = matching_bits(words, low, np.int32(target[lane])) >> (start[lane] - low)
+            equal &= (1 << size[lane]) - 1
+            found[query[lane]] = start[lane] + trailing_zeros(equal) if equal else ABSENT
 
 
 @kernel
-def _match_text(
+def fill_matches(
     words: Ids, first: Ids, text: Ids, eos: int, bos: int, contexts: Ids, ngrams: Ids
 ) -> None:
     worth_searching = np.empty(len(text), np.int32)

@@ -7,7 +7,7 @@ import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -46,6 +46,14 @@ def ending(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
 
 
+def _joined(lines: list[str]) -> str:
+    with suppress(TypeError):
+        text = "\n".join(lines) + "\n"
+        if "\r" not in text and text.count("\n") == len(lines):  # no line brought an end of its own
+            return text
+    return "".join(f"{one_line(line)}\n" for line in lines)
+
+
 def one_line(line: str | Iterable[str]) -> str:
     """A line may also be given as its tokens."""
     try:
@@ -65,7 +73,7 @@ def documents(
 ) -> Iterator[Document]:
     """One document for each file, or for each record of a table."""
     if not isinstance(source, str | os.PathLike):
-        yield Document(name_of(source), ["".join(f"{one_line(line)}\n" for line in source)])
+        yield Document(name_of(source), [_joined(list(source))])
         return
     for path in files_in(Path(source)):
         if tables and ending(path) in _TABLES:

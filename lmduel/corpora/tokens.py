@@ -1,5 +1,6 @@
 """Text as numbered tokens, before any vocabulary is chosen."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -14,11 +15,17 @@ from lmduel.errors import InputError
 MARKERS = ["<unk>", "</s>", "<s>"]
 UNK, EOS, BOS = range(3)
 
-# What `str.split` counts as whitespace, beyond the bytes that the word table knows.
-_ASCII_SEPARATORS = "\x1c\x1d\x1e\x1f"
-_WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
+# In UTF-8, by first byte: the spaces of `str.split` that the word table does not know, the other
+# line ends, and the byte-order mark.
+_REPLACEMENTS = [
+    (b"\r", rb"\n?", b"\n"),
+    *((bytes([separator]), b"", b" ") for separator in range(0x1C, 0x20)),
+    (b"\xc2", rb"[\x85\xa0]", b" "),
+    (b"\xe1", rb"\x9a\x80", b" "),
+    (b"\xe2", rb"(?:\x80[\x80-\x8a\xa8\xa9\xaf]|\x81\x9f)", b" "),
+    (b"\xe3", rb"\x80\x80", b" "),
+    (b"\xef", rb"\xbb\xbf", b""),
+]
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,7 @@ class Scanner:
         all_ids, all_lines = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
         line = 1
         for chunk in chunks:
-            raw = self.table.scan(_plain_spaces(chunk).encode(errors="replace"))
+            raw = self.table.scan(_plain_spaces(chunk.encode(errors="replace")))
             ids = np.empty(len(raw) + 1, np.int32)
             lines = np.empty(np.count_nonzero(raw == NEWLINE) + 1, np.int64)
             count, sentences, line = _close_sentences(raw, line, keep_blank, ids, lines)
@@ -126,12 +133,11 @@ def _sentence_hashes(ids: Ids) -> Array:
     return hashes[:found]
 
 
-def _plain_spaces(text: str) -> str:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    for space in _ASCII_SEPARATORS if text.isascii() else _ASCII_SEPARATORS + _WIDE_SPACES:
-        text = text.replace(space, " ")
-    return text.replace("\ufeff", "")
+def _plain_spaces(text: bytes) -> bytes:
+    for first, rest, plain in _REPLACEMENTS:
+        if first in text:
+            text = re.sub(first + rest, plain, text)
+    return text
 
 
 @kernel

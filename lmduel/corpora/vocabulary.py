@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from lmduel.compiled import spans
 from lmduel.corpora.sources import Source, column_if_table, documents
 from lmduel.corpora.tokenizer import SPACE, Tokenizer
 from lmduel.corpora.tokens import EOS, MARKERS, UNK, Tokens
+from lmduel.corpora.wordtable import WordTable
 from lmduel.errors import InputError
 
 NAME = "<name>"
@@ -81,13 +81,17 @@ class Vocabulary:
     def index(self) -> dict[str, int]:
         return dict(zip(self.words, range(len(self.words)), strict=True))
 
+    @cached_property
+    def _table(self) -> WordTable:
+        return WordTable(self.words)
+
     def lookup(self, words: list[str]) -> Ids:
         """Each word's id, or that of `<unk>`."""
         if self.tokenizer.name == "news":
             name = self.index[NAME]
             found = (self.index.get(w.lower(), UNK if w == w.lower() else name) for w in words)
             return np.fromiter(found, np.int32, len(words))
-        return np.fromiter(map(self.index.get, words, repeat(UNK)), np.int32, len(words))
+        return self._table.find(words)
 
     def events(self, tokens: Tokens) -> Ids:
         ids = tokens.ids if self.eos == EOS else tokens.ids[tokens.ids != EOS]

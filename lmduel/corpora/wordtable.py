@@ -3,9 +3,11 @@
 import numpy as np
 
 from lmduel.arrays import Array, Ids
-from lmduel.compiled import inlined, kernel
+from lmduel.compiled import bare_kernel, inlined
+from lmduel.instructions import eight_bytes, trailing_zeros
 
 NEWLINE = -1
+_EACH_BYTE = 0x0101010101010101
 _PACKED_BYTES = 7  # a word this short is its own key, so a hit needs no comparison
 
 
@@ -27,6 +29,13 @@ class WordTable:
 
     def words(self) -> list[str]:
         return self._spelt().decode().split(" ")[:-1]
+
+    def find(self, words: list[str]) -> Ids:
+        """Each word's id, or 0 if it is not in the table. No word may hold whitespace."""
+        data = np.frombuffer(" ".join(words).encode(errors="replace"), np.uint8)
+        ids = np.empty(len(words), np.int32)
+        _find_all(data, ids, self.slots, self.starts, self.spelling)
+        return ids
 
     def scan(self, text: bytes) -> Ids:
         """The id of each word and `NEWLINE` for each line end. New words join the table."""
@@ -57,12 +66,19 @@ def find_word(
     data: Array, start: int, slots: Array, starts: Array, spelling: Array
 ) -> tuple[int, int, int]:
     """For the word at `start`: where it ends, its key, and the slot that holds or awaits it."""
-    end, key = start, 1
+    end, key = start, 0
+    if start + 8 <= len(data):  # most words end within one load, which saves a branch per byte
+        eight = eight_bytes(data, start)
+        length = trailing_zeros((eight - 0x21 * _EACH_BYTE) & ~eight & _EACH_BYTE << 7) >> 3
+        end, key = start + length, eight & ((1 << 8 * min(length, _PACKED_BYTES)) - 1)
     while end < len(data) and not is_space(data[np.uint64(end)]):
-        key = (key << 8) | data[np.uint64(end)]
+        byte = np.int64(data[np.uint64(end)])
+        key |= byte << 8 * (end - start) if end - start < _PACKED_BYTES else 0
         end += 1
+    key |= (end - start) << 56
     if end - start > _PACKED_BYTES:
-        for at in range(start, end - 8):
+        key = key * 1099511628211 + eight_bytes(data, end - 8)
+        for at in range(start + 7, end - 8):
             key = key * 1099511628211 + data[np.uint64(at)]
         key |= -1 << 63  # no packed key is negative
     mask = len(slots) - 1
@@ -84,7 +100,15 @@ def find_word(
     return end, key, slot
 
 
-@kernel
+@bare_kernel
+def _find_all(data: Array, ids: Ids, slots: Array, starts: Array, spelling: Array) -> None:
+    end = -1
+    for number in range(len(ids)):
+        end, _, slot = find_word(data, end + 1, slots, starts, spelling)
+        ids[number] = max(slots[slot, 1] - 1, 0)
+
+
+@bare_kernel
 def _scan(
     data: Array,
     position: int,
@@ -115,5 +139,5 @@ def _scan(
             slots[slot, 0], slots[slot, 1] = key, size
         ids[count] = slots[slot, 1] - 1
         count += 1
-        position = end
+        position = end + (end < len(data) and data[np.uint64(end)] == 32)
     return position, count, size

@@ -42,8 +42,7 @@ class NeuralModel(Model):
 
         network = Network(self.vocabulary, self.settings)
         counts = count_words(data.train, len(self.vocabulary)).clip(0.5)
-        # Plain SGD is slow to grow small features, and Adam is not.
-        network.initialise(counts, data.seed, 1 if self.settings.recipe == "paper" else 0.1)
+        network.initialise(counts, data.seed)
         if isinstance(network.output, TreeSoftmax):
             assert isinstance(data.parts[0], Clusters)
             network.output.grow(counts, data.parts[0].classes)

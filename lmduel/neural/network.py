@@ -69,10 +69,10 @@ class Network(nn.Module):
         """Like `state_dict`, with a tied table once."""
         return {name: t.detach() for name, t in (*self.named_parameters(), *self.named_buffers())}
 
-    def initialise(self, counts: Array, seed: int, spread: float) -> None:
+    def initialise(self, counts: Array, seed: int) -> None:
         """Small random weights, under an output that starts as the unigram model."""
         chance = torch.Generator().manual_seed(seed)
-        self.features.weight.normal_(0, spread, generator=chance)
+        self.features.weight.normal_(0, 0.1, generator=chance)
         for name, weight in self.body.named_parameters():
             if weight.dim() == 2:
                 bound = weight.shape[1] ** -0.5
