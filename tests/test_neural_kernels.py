@@ -83,6 +83,7 @@ def test_scores_agree_with_float64(words, scale, events):
     layer.vectors.weight.normal_(0, scale)
     layer.bias.weight.normal_(0, 2)
     top, targets = torch.randn(events, 37), torch.randint(words, (events,))
+    top[1::3] = top[::3][: len(top[1::3])]  # neighbours with one context share their normaliser
     logits = top.double() @ layer.vectors.weight.double().T + layer.bias.weight.T
     expected = logits.log_softmax(1)[range(events), targets].numpy()
     assert layer.scorer()(top, targets, None) == pytest.approx(expected, abs=1e-3)
@@ -96,7 +97,7 @@ def test_rounded_vectors_cannot_overflow():
     words = fused.round_words(vectors, np.zeros(2000, np.float32))
     expected = own - np.log(np.exp(vectors[:20].astype(np.float64) @ vectors.T).sum(axis=1))
     assert fused.log_probs(
-        vectors[:20], own, np.arange(20, dtype=np.int32), words
+        vectors[:20], own, np.arange(20), words
     ) == pytest.approx(expected, abs=1e-3)
 
 

@@ -1,5 +1,6 @@
 """Feature vectors, a body and an output layer, and how text passes through them."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -54,6 +55,7 @@ class Network(nn.Module):
             vectors = Table(len(vocabulary), self.body.width, epsilon=OUTPUT_EPSILON)
         layer = TreeSoftmax if settings.softmax == "tree" else Softmax
         self.output: Softmax | TreeSoftmax = layer(len(vocabulary), vectors)
+        self._block = max(256, min(8192, 2**23 // (self.body.width + settings.m)))  # events at once
         self.eval()
         self._last: tuple[Ids, Tensor | None] = np.empty(0, np.int32), None
 
@@ -95,8 +97,7 @@ class Network(nn.Module):
 
     def tops(self, ids: Ids, start: int = 0) -> Iterator[tuple[Array, Tensor]]:
         """Places and the body's output for the events from `start` on, a block at a time."""
-        size = max(256, min(8192, 2**23 // (self.body.width + self.features.weight.shape[1])))
-        for low, high in spans(start, len(ids), size):
+        for low, high in spans(start, len(ids), self._block):
             length = high - low if self.body.recurrent else min(self.body.run, high - low)
             windows = self.windows(ids, np.arange(low, high, length), length)
             yield np.arange(low, high), self.body(self.features(windows))[: high - low]
@@ -105,12 +106,21 @@ class Network(nn.Module):
     def log_probs(self, ids: Ids, priors: Priors | None = None) -> Floats:
         scores, score = np.empty(len(ids)), self.output.scorer()
         self.body.carried = None
-        for at, top in self.tops(ids):
+        done, in_any_order = 0, self.body.run == 1 and not priors
+        for at, top in self._tops_by_context(ids) if in_any_order else self.tops(ids):
             targets = torch.from_numpy(ids[at]).to(self.device, torch.int64)
             scores[at] = score(top, targets, priors and priors(at))
-            if len(at) < len(ids):
-                progress.report("scoring", at[-1] / len(ids))
+            if (done := done + len(at)) < len(ids):
+                progress.report("scoring", done / len(ids))
         return scores
+
+    def _tops_by_context(self, ids: Ids) -> Iterator[tuple[Array, Tensor]]:
+        """Events with one context come together, so that they can share a normaliser."""
+        for low, high in spans(0, len(ids), 1 << 18):
+            windows = self.windows(ids, np.arange(low, high), 1)
+            mixed = windows.cpu().numpy() @ 1_000_003 ** np.arange(self.body.reach)
+            for at in np.array_split(np.argsort(mixed), math.ceil((high - low) / self._block)):
+                yield low + at, self.body(self.features(windows[at]))
 
     @torch.no_grad()
     def distribution(self, history: Ids, priors: Priors | None = None) -> Floats:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from lmduel.arrays import Array, Floats
 from lmduel.compiled import processor_has, spans
-from lmduel.neural import fused
+from lmduel.neural import fused, fused_gradients
 from lmduel.neural.table import OUTPUT_EPSILON, Table
 
 Prior = Callable[[int, int, Tensor], Tensor]
@@ -90,7 +90,7 @@ class Softmax(nn.Module):
             if prior:
                 return self.log_probs(top, targets, prior)
             own = self._own(top, targets).numpy()
-            scores = fused.log_probs(top.numpy(), own, targets.int().numpy(), rounded)
+            scores = fused.log_probs(top.numpy(), own, targets.numpy(), rounded)
             again = np.flatnonzero(np.isnan(scores))
             scores[again] = self.log_probs(top[again], targets[again], None)
             return scores
@@ -113,11 +113,7 @@ class Softmax(nn.Module):
 
 
 class BlockedLoss(torch.autograd.Function):
-    """The loss and all its gradients in one pass over blocks of events.
-
-    Two extra columns make the three matrix products do nearly everything: they add the bias,
-    subtract the target's logit, and sum over words for Z and over events for the bias's gradient.
-    """
+    """The loss and all its gradients, in one pass over blocks of events."""
 
     @staticmethod
     def forward(
@@ -130,22 +126,16 @@ class BlockedLoss(torch.autograd.Function):
         words: Tensor,
         prior: Prior | None,
     ) -> Tensor:
-        width, dtype = top.shape[1], product_type(top.device)
-        fuse = top.is_cpu and dtype == top.dtype and not prior and fused.pays_off(*vectors.shape)
-        padded = fused.padded(width + 2) if fuse else math.ceil((width + 2) / 8) * 8
-        left = _widened(top, torch.ones_like(own), -own, padded)
-        right = _widened(vectors, bias, torch.ones_like(bias), padded)
         place = torch.searchsorted(words, targets).clamp_(max=len(words) - 1)
-        skipped = torch.where(words[place] == targets, place, -1)
-        if fuse:
-            arrays = (tensor.detach().numpy() for tensor in (left, right, vectors, skipped.int()))
-            pulls, pushes = map(torch.from_numpy, fused.products(*arrays))
+        operands = top, own, vectors, bias, torch.where(words[place] == targets, place, -1)
+        in_floats = top.is_cpu and product_type(top.device) == torch.float32
+        if in_floats and not prior and fused.pays_off(*vectors.shape):
+            found = fused_gradients.products(*(tensor.detach().numpy() for tensor in operands))
+            others, pulls, to_vectors, to_bias = map(torch.from_numpy, found)
         else:
-            pulls, pushes = products(left, right.to(dtype), width, skipped, words, prior)
-        others = pulls[:, width + 1]
+            others, pulls, to_vectors, to_bias = products(*operands, words, prior)
         share = 1 / (1 + others)
-        to_top = pulls[:, :width] * share[:, None]
-        context.gradients = to_top, -others * share, pushes[:, :width], pushes[:, width]
+        context.gradients = pulls * share[:, None], -others * share, to_vectors, to_bias
         return (others.log1p() + 0 * own).sum()  # the fused loops would hide a NaN
 
     @staticmethod
@@ -154,10 +144,23 @@ class BlockedLoss(torch.autograd.Function):
 
 
 def products(
-    left: Tensor, right: Tensor, width: int, skipped: Tensor, words: Tensor, prior: Prior | None
-) -> tuple[Tensor, Tensor]:
-    """With odds = exp(left @ right.T), 0 where skipped: odds @ right, and odds.T @ (left / Z)."""
-    dtype, rows = right.dtype, min(block_rows(len(right), left.device), len(left))
+    top: Tensor,
+    own: Tensor,
+    vectors: Tensor,
+    bias: Tensor,
+    skipped: Tensor,
+    words: Tensor,
+    prior: Prior | None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """With odds = exp(logits - own), 0 where skipped, and p = odds / (1 + Σ odds):
+
+    Σ odds and odds @ vectors for each event, and p.T @ top and Σ p for each word. Two extra columns
+    make the three matrix products add the bias, subtract `own` and take both sums.
+    """
+    dtype, width = product_type(top.device), top.shape[1]
+    left = _widened(top, torch.ones_like(own), -own)
+    right = _widened(vectors, bias, torch.ones_like(bias)).to(dtype)
+    rows = min(block_rows(len(right), left.device), len(left))
     place, keep = skipped.clamp(min=0)[:, None], (skipped < 0)[:, None]
     in_bits = (left * math.log2(math.e)).to(dtype)  # exp2 is the faster exponential
     block = right.new_empty(rows, len(right))
@@ -172,9 +175,9 @@ def products(
         pulls[low:high] = odds @ right
         shares = left[low:high] * (1 / (1 + pulls[low:high, width + 1, None]))
         pushes += odds.T @ shares.to(dtype)
-    return pulls, pushes
+    return pulls[:, width + 1], pulls[:, :width], pushes[:, :width], pushes[:, width]
 
 
-def _widened(matrix: Tensor, one: Tensor, other: Tensor, width: int) -> Tensor:
-    padding = matrix.new_zeros(len(matrix), width - matrix.shape[1] - 2)
+def _widened(matrix: Tensor, one: Tensor, other: Tensor) -> Tensor:
+    padding = matrix.new_zeros(len(matrix), -(matrix.shape[1] + 2) % 8)  # whole vector registers
     return torch.cat([matrix, one[:, None], other[:, None], padding], dim=1)

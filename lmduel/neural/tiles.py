@@ -1,4 +1,4 @@
-"""The two vector operations that numba cannot find by itself: a matrix tile and an exponential."""
+"""The vector operations under the fused softmax: a 16-bit matrix tile and an exponential."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from lmduel.arrays import Array
 from lmduel.compiled import inlined, processor_has
 
 _LANES = 16 if processor_has("avx512bw") else 8
@@ -15,58 +16,57 @@ ROWS, COLUMNS = 5, 2 * _LANES  # a tile's sums fill the vector registers
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_product(typing: Any, out: Any, left: Any, right: Any, depth: Any) -> Any:
-    """out[:ROWS, :COLUMNS] += left[:ROWS, :depth] @ right[:depth, :COLUMNS], unchecked.
+def multiply(typing: Any, out: Any, left: Any, right: Any) -> Any:
+    """out[:ROWS, :COLUMNS] = left[:ROWS] @ right[:, :COLUMNS], without checking the bounds.
 
-    The rows of `out` and `right` must be contiguous. An int32 stands for a pair of int16, whose
-    two products are added, and then `out` is overwritten.
+    Each int32 of `left` and `right` is a pair of int16, whose two products are added. The rows of
+    `out` and `right` must be contiguous.
     """
-    in_pairs = out.dtype == types.int32
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        arrays = [
-            context.make_array(signature.args[k])(context, builder, arguments[k]) for k in range(3)
-        ]
-        index = ir.IntType(64)
-        vector = ir.VectorType(ir.IntType(32) if in_pairs else ir.FloatType(), _LANES)
+        pairs = zip(signature.args, arguments, strict=True)
+        arrays = [context.make_array(kind)(context, builder, value) for kind, value in pairs]
+        index, vector = ir.IntType(64), ir.VectorType(ir.IntType(32), _LANES)
+        halves = ir.VectorType(ir.IntType(16), 2 * _LANES)
+        name = "llvm.x86.avx2.pmadd.wd" if _LANES == 8 else "llvm.x86.avx512.pmaddw.d.512"
+        kind = ir.FunctionType(vector, [halves, halves])
+        multiply_pairs = cgutils.get_or_insert_function(builder.module, kind, name)
 
-        def at(which: int, row: Any, column: Any, kind: Any = vector) -> Any:
+        def at(which: int, row: Any, column: Any, kind: Any) -> Any:
             down, across = cgutils.unpack_tuple(builder, arrays[which].strides)
             across = across if which == 1 else index(4)
             offset = builder.add(builder.mul(row, down), builder.mul(column, across))
             start = builder.bitcast(arrays[which].data, ir.IntType(8).as_pointer())
             return builder.bitcast(builder.gep(start, [offset]), kind.as_pointer())
 
-        def multiply_add(one: Any, other: Any, total: Any) -> Any:
-            if not in_pairs:
-                return builder.fadd(
-                    builder.fmul(one, other, flags=["contract"]), total, flags=["contract"]
-                )
-            halves = ir.VectorType(ir.IntType(16), 2 * _LANES)
-            name = "llvm.x86.avx2.pmadd.wd" if _LANES == 8 else "llvm.x86.avx512.pmaddw.d.512"
-            kind = ir.FunctionType(vector, [halves, halves])
-            function = cgutils.get_or_insert_function(builder.module, kind, name)
-            operands = [builder.bitcast(operand, halves) for operand in (one, other)]
-            return builder.add(builder.call(function, operands), total)
-
         cells = [(index(row), index(column)) for row in range(ROWS) for column in (0, _LANES)]
         totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in cells]
-        with cgutils.for_range(builder, arguments[3]) as loop:
+        with cgutils.for_range(builder, builder.extract_value(arrays[2].shape, 0)) as loop:
             for (row, column), total in zip(cells, totals, strict=True):
                 value = builder.load(at(1, row, loop.index, vector.element))
                 first = builder.insert_element(vector(None), value, index(0))
-                spread = builder.shuffle_vector(
-                    first, first, ir.VectorType(ir.IntType(32), _LANES)(None)
-                )
-                values = builder.load(at(2, loop.index, column), align=4)
-                builder.store(multiply_add(spread, values, builder.load(total)), total)
+                spread = builder.bitcast(builder.shuffle_vector(first, first, vector(None)), halves)
+                values = builder.load(at(2, loop.index, column, halves), align=4)
+                product = builder.call(multiply_pairs, [spread, values])
+                builder.store(builder.add(builder.load(total), product), total)
         for cell, total in zip(cells, totals, strict=True):
-            result = builder.load(total)
-            if not in_pairs:
-                result = builder.fadd(result, builder.load(at(0, *cell), align=4))
-            builder.store(result, at(0, *cell), align=4)
+            builder.store(builder.load(total), at(0, *cell, vector), align=4)
 
-    return types.void(out, left, right, types.int64), build
+    return types.void(out, left, right), build
+
+
+@inlined
+def pair(low: np.float32, high: np.float32) -> np.int32:
+    """Two values, rounded to int16, in one int32."""
+    return np.int32(np.int32(np.rint(low)) & 0xFFFF | np.int32(np.rint(high)) << 16)
+
+
+@inlined
+def aligned(rows: int, columns: int) -> Array:
+    """An int32 matrix of zeros, of which no vector lies across two cache lines."""
+    room = np.zeros(rows * columns + 16, np.int32)
+    start = (64 - np.int64(room.ctypes.data) % 64) // 4
+    return room[start : start + rows * columns].reshape(rows, columns)
 
 
 @inlined
