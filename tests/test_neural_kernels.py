@@ -96,9 +96,9 @@ def test_rounded_vectors_cannot_overflow():
     own = (vectors[:20] ** 2).sum(axis=1)
     words = fused.round_words(vectors, np.zeros(2000, np.float32))
     expected = own - np.log(np.exp(vectors[:20].astype(np.float64) @ vectors.T).sum(axis=1))
-    assert fused.log_probs(
-        vectors[:20], own, np.arange(20), words
-    ) == pytest.approx(expected, abs=1e-3)
+    assert fused.log_probs(vectors[:20], own, np.arange(20), words) == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
 def test_the_sampler_draws_each_word_with_its_stated_chance():
@@ -132,14 +132,16 @@ def test_table_updates_equal_dense_adamw(monkeypatch, update):
 
 def test_a_residual_networks_prior_is_its_ngram(corpus):
     base, words = fitted("kn:n=3", corpus), torch.arange(len(corpus.vocabulary))
-    found = priors(base, corpus.test)(np.arange(5, 40))(0, 35, words).numpy()
+    found = priors(base, corpus.test, 0.5)(np.arange(5, 40))(0, 35, words).numpy() ** 2
     assert found == pytest.approx(
         np.array([base.distribution(corpus.test[:at]) for at in range(5, 40)]), rel=1e-4
     )
     other = type(base)(base.vocabulary, base.settings)
     other.fit(Training(corpus.train[len(corpus.train) // 2 :], corpus.valid))
     expected = other.distribution(corpus.train[:9])
-    held_out = held_out_priors(base, corpus.train, 2)(np.array([9]))(0, 1, words)[0].numpy()
+    held_out = (
+        held_out_priors(base, corpus.train, 2, 0.5)(np.array([9]))(0, 1, words)[0].numpy() ** 2
+    )
     assert held_out == pytest.approx(expected / expected[corpus.train[9]], rel=1e-4)
 
 

@@ -102,7 +102,7 @@ class Lstm(NeuralModel):
 
 
 class ResidualNplm(NeuralModel):
-    """p(w | h) in proportion to ngram(w | h) exp(y_w): the network learns only the difference."""
+    """p(w | h) in proportion to ngram(w | h)^trust exp(y_w): the network learns the rest."""
 
     settings: ResidualSettings
     kind = "mixture"
@@ -110,15 +110,15 @@ class ResidualNplm(NeuralModel):
     def _untrained(self, data: Training) -> "Network":
         self.parts = list(data.parts)
         network = super()._untrained(data)
-        network.output.bias.weight.zero_()
+        network.output.bias.weight.mul_(1 - self.settings.trust)
         return network
 
     def _held_out(self, data: Training) -> "Priors":
         from lmduel.neural.residual import held_out_priors
 
-        return held_out_priors(self.parts[0], data.train, self.settings.folds)
+        return held_out_priors(self.parts[0], data.train, self.settings.folds, self.settings.trust)
 
     def _priors(self, ids: Ids) -> "Priors":
         from lmduel.neural.residual import priors
 
-        return priors(self.parts[0], ids)
+        return priors(self.parts[0], ids, self.settings.trust)

@@ -21,7 +21,7 @@ def _smoother(model: Model) -> Smoother:
     return model
 
 
-def priors(model: Model, ids: Ids) -> Priors:
+def priors(model: Model, ids: Ids, trust: float) -> Priors:
     """For the events of `ids`, and for the one after them."""
     base, ids = _smoother(model), np.append(ids, np.int32(0))
 
@@ -32,7 +32,7 @@ def priors(model: Model, ids: Ids) -> Priors:
 
         def prior(low: int, high: int, words: Tensor) -> Tensor:
             probs = np.empty((high - low, len(words)), np.float32)
-            _fill(base, contexts.T[low:high], np.arange(high - low), words, probs)
+            _fill(base, trust, contexts.T[low:high], np.arange(high - low), words, probs)
             return torch.from_numpy(probs)
 
         return prior
@@ -40,7 +40,7 @@ def priors(model: Model, ids: Ids) -> Priors:
     return at
 
 
-def held_out_priors(model: Model, train: Ids, folds: int) -> Priors:
+def held_out_priors(model: Model, train: Ids, folds: int, trust: float) -> Priors:
     """Each training event's prior comes from an n-gram that never saw its part of the text.
 
     They are divided by the target's own, as the loss takes every logit relative to the target's.
@@ -57,7 +57,7 @@ def held_out_priors(model: Model, train: Ids, folds: int) -> Priors:
         match = other.trie.match_text(train, low, high, base.vocabulary.eos)
         others.append(other)
         contexts.append(match.contexts.T)
-        own.append(np.exp(-other.score(match)).astype(np.float32))
+        own.append(np.exp(-trust * other.score(match)).astype(np.float32))
     all_contexts, inverse = np.concatenate(contexts), np.concatenate(own)
 
     def at(places: Array) -> Prior:
@@ -67,7 +67,7 @@ def held_out_priors(model: Model, train: Ids, folds: int) -> Priors:
             probs = np.empty((len(events), len(words)), np.float32)
             for number, other in enumerate(others):
                 rows = np.flatnonzero(fold == number)
-                _fill(other, all_contexts[events[rows]], rows, words, probs)
+                _fill(other, trust, all_contexts[events[rows]], rows, words, probs)
             return torch.from_numpy(probs).mul_(torch.from_numpy(inverse[events])[:, None])
 
         return prior
@@ -75,8 +75,16 @@ def held_out_priors(model: Model, train: Ids, folds: int) -> Priors:
     return at
 
 
-def _fill(model: Smoother, contexts: Ids, rows: Array, words: Tensor, probs: Array) -> None:
-    arrays = model.trie.words, model.trie.first, model.log_prob, model.log_backoff
+def _fill(
+    model: Smoother, trust: float, contexts: Ids, rows: Array, words: Tensor, probs: Array
+) -> None:
+    arrays = (
+        model.trie.words,
+        model.trie.first,
+        model.log_prob,
+        model.log_backoff,
+        np.float32(trust),
+    )
     _back_off(*arrays, np.ascontiguousarray(contexts), rows, words.cpu().numpy(), probs)
 
 
@@ -86,6 +94,7 @@ def _back_off(
     first: Ids,
     log_prob: Array,
     log_backoff: Array,
+    trust: np.float32,
     contexts: Ids,
     rows: Array,
     words: Array,
@@ -95,12 +104,12 @@ def _back_off(
     column = np.full(first[1], -1, np.int32)
     unigram = np.empty(len(words), np.float32)
     for at in range(len(words)):
-        column[words[at]], unigram[at] = at, np.exp(log_prob[words[at] + 1])
+        column[words[at]], unigram[at] = at, np.exp(trust * log_prob[words[at] + 1])
     for event in range(len(rows)):
         row, owed = probs[rows[event]], np.float32(0)
         for context in contexts[event, 1:]:
             owed += log_backoff[max(context, 0)]
-        factor = np.exp(owed)
+        factor = np.exp(trust * owed)
         for at in range(len(row)):
             row[at] = unigram[at] * factor
         for context in contexts[event, 1:]:
@@ -109,4 +118,4 @@ def _back_off(
                 for node in range(first[context], first[context + 1]):
                     place = column[last_word[node]]
                     if place >= 0:
-                        row[place] = np.exp(log_prob[node] + owed)
+                        row[place] = np.exp(trust * (log_prob[node] + owed))

@@ -123,6 +123,7 @@ class LogBilinearSettings(NplmSettings):
 
 class ResidualSettings(NplmSettings):
     base: str = "kn:n=5"
+    trust: float = Field(default=0.5, gt=0, le=1)  # the weight of the base's log-probabilities
     folds: int = Field(default=10, ge=2, le=100)
     softmax: Literal["sampled", "exact"] = "sampled"
 
