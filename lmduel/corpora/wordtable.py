@@ -72,7 +72,7 @@ def find_word(
         length = trailing_zeros((eight - 0x21 * _EACH_BYTE) & ~eight & _EACH_BYTE << 7) >> 3
         end, key = start + length, eight & ((1 << 8 * min(length, _PACKED_BYTES)) - 1)
     while end < len(data) and not is_space(data[np.uint64(end)]):
-        byte = np.int64(data[np.uint64(end)])
+        byte = data[np.uint64(end)] + np.int64(0)
         key |= byte << 8 * (end - start) if end - start < _PACKED_BYTES else 0
         end += 1
     key |= (end - start) << 56

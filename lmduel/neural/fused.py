@@ -142,7 +142,7 @@ def _score(
     halves, theirs = _round(contexts, 1)[0].view(np.int16), words.pairs.view(np.int16)
     for at in range(len(contexts)):
         for event in range(starts[at], starts[at + 1]):
-            word, dot = targets[event], 0
+            word, dot = targets[event], np.int32(0)
             for column in range(halves.shape[1]):
                 dot += np.int32(halves[at, column]) * np.int32(theirs[word, column])
             logit = np.float32(dot) * words.units[word] * events.units[at]
