@@ -1,8 +1,10 @@
 """The errors that users are meant to read."""
 
 import traceback
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 USERS_MODULE = "lmduel_user_"  # how the name of a model file's module begins
 
@@ -19,7 +21,7 @@ class ModelError(LmduelError):
     """A model diverged, or its probabilities are not a distribution."""
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: "ValidationError") -> str:
     """The first complaint of a validation, as `key=value: reason`."""
     problem = error.errors()[0]
     reason = problem["msg"].removeprefix("Value error, ")

@@ -8,11 +8,29 @@ from pathlib import Path
 
 import platformdirs
 
+from lmduel.errors import InputError
+
 PathLike = str | os.PathLike[str]
+HISTORY_FILE = Path("lmduel-history.jsonl")
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("LMDUEL_CACHE") or platformdirs.user_cache_dir("lmduel"))
+
+
+def require_writable(folder: Path) -> None:
+    """The folder need not exist yet."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    probe = _scratch_beside(nearest / "probe")
+    try:
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}") from None
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
 
 
 @contextmanager
@@ -24,7 +42,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         return
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+    scratch = _scratch_beside(target)
     try:
         yield scratch
         scratch.replace(target)

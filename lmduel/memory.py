@@ -6,7 +6,10 @@ import psutil
 
 from lmduel.errors import InputError
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# Only Linux has these, in one of two forms.
+_CONTAINER_LIMITS = [
+    Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")
+]
 
 
 def available_bytes() -> int:
@@ -14,8 +17,8 @@ def available_bytes() -> int:
     process = psutil.Process()
     used = process.memory_info()
     room = [psutil.virtual_memory().available]
-    if _CONTAINER_LIMIT.exists() and (cap := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        room.append(int(cap) - used.rss)
+    caps = (path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists())
+    room += [int(cap) - used.rss for cap in caps if cap.isdigit()]
     if hasattr(process, "rlimit"):
         address_space, _ = process.rlimit(psutil.RLIMIT_AS)
         if address_space != psutil.RLIM_INFINITY:

@@ -59,8 +59,8 @@ class Mixture(Model):
     def restore(self, state: State) -> None:
         self.weights = state["weights"]
 
-    def parameters(self) -> int | None:
-        return sum(part.parameters() or 0 for part in self.parts) + len(self.parts) - 1
+    def parameters(self) -> int:
+        return self.weights.size - self.weights.size // len(self.parts)  # each row sums to 1
 
     def forgets_at_sentence_end(self) -> bool:
         return all(part.forgets_at_sentence_end() for part in self.parts)

@@ -109,7 +109,13 @@ class Model(ABC):
             part.move_to(device)
 
     def parameters(self) -> int | None:
+        """How many it has of its own. Those of its parts are added for it."""
         return None
+
+    def walk(self) -> list["Model"]:
+        """This model and all that it is made of, each once."""
+        found = [self, *(one for part in self.parts for one in part.walk())]
+        return list({id(one): one for one in found}.values())
 
     def forgets_at_sentence_end(self) -> bool:
         """True lets many lines that are scored on their own go through `log_probs` together."""

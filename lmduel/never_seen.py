@@ -46,8 +46,5 @@ class NeverSeenShare(Model):
     def restore(self, state: State) -> None:
         self.reduced, self.share = state["reduced"], state["share"]
 
-    def parameters(self) -> int | None:
-        return self.parts[0].parameters()
-
     def forgets_at_sentence_end(self) -> bool:
         return self.parts[0].forgets_at_sentence_end()

@@ -1,6 +1,7 @@
 """Named arrays and JSON facts in one versioned safetensors file, read by memory-mapping."""
 
 import json
+import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from lmduel.errors import InputError
 from lmduel.files import PathLike, replacing
 
 FORMAT_VERSION = 1
+_MAPS = os.name != "nt"  # Windows can neither replace nor remove a mapped file
 _KINDS = {"F": "f", "I": "i", "U": "u"}
 
 
@@ -38,8 +40,8 @@ def is_tensor_file(path: PathLike) -> bool:
 
 def read_tensors(path: PathLike, kind: str, verify: bool = True) -> tuple[dict[str, Array], Any]:
     try:
-        # The library would copy every array; this reads a page when it is first used.
-        data = np.asarray(np.memmap(path, np.uint8, "c"))
+        # The library would copy every array; a map reads a page when it is first used.
+        data = np.asarray(np.memmap(path, np.uint8, "c") if _MAPS else np.fromfile(path, np.uint8))
         start = 8 + int(data[:8].view("<u8")[0])
         header = json.loads(data[8:start].tobytes())
         about = json.loads(header.pop("__metadata__")["lmduel"])

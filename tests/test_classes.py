@@ -5,7 +5,7 @@ import pytest
 from support import fitted, in_new_process, sentences, trained, write
 
 import lmduel
-from lmduel.baselines.exchange import Exchange
+from lmduel.baselines.classes.exchange import Exchange
 
 
 def bigram_perplexity(classes, ids):

@@ -7,10 +7,11 @@ from support import fitted
 from torch.nn import functional
 
 from lmduel.model import Training
-from lmduel.neural import fused, softmax
 from lmduel.neural.families import Lstm, Nplm
+from lmduel.neural.output import fused, loss
+from lmduel.neural.output.sampler import Sampler
+from lmduel.neural.output.softmax import Softmax
 from lmduel.neural.residual import held_out_priors, priors
-from lmduel.neural.softmax import BlockedLoss, Sampler, Softmax
 from lmduel.neural.table import BETA2, Step, Table, TableOptimiser
 from lmduel.neural.training import Trainer
 
@@ -18,7 +19,7 @@ from lmduel.neural.training import Trainer
 @pytest.fixture(autouse=True)
 def _float32_products(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr(softmax, "product_type", lambda device: torch.float32)
+    monkeypatch.setattr(loss, "product_type", lambda device: torch.float32)
 
 
 def assert_close(ours, theirs, share):
@@ -38,13 +39,13 @@ def test_one_step_follows_autograd_on_the_papers_equation(corpus, h, direct):
     x = C[network.windows(corpus.train, events, 1)].flatten(1)
     U, W = out[:, :h], out[:, h:]
     y = b[:, 0] + torch.tanh(d + x @ H.T) @ U.T + (x @ W.T if direct else 0)
-    loss = functional.cross_entropy(y, torch.tensor(corpus.train[events]).long(), reduction="sum")
-    (loss + 32 * 1e-3 / 2 * sum(w.square().sum() for w in (C, H, out))).backward()
+    total = functional.cross_entropy(y, torch.tensor(corpus.train[events]).long(), reduction="sum")
+    (total + 32 * 1e-3 / 2 * sum(w.square().sum() for w in (C, H, out))).backward()
 
     trainer = Trainer(network, model.settings, data)
     trainer.stretch(events[None])
     trainer._settle()
-    assert trainer.record.loss * 32 == pytest.approx(loss.item(), rel=1e-5)
+    assert trainer.record.loss * 32 == pytest.approx(total.item(), rel=1e-5)
     for name, after in network.weights().items():
         assert_close((before[name] - after).detach() / 1e-2, before[name].grad, 1e-3)
 
@@ -59,7 +60,7 @@ def test_one_step_follows_autograd_on_the_papers_equation(corpus, h, direct):
     ],
 )
 def test_the_blocked_loss_and_its_gradients(monkeypatch, events, words, width, dtype, share):
-    monkeypatch.setattr(softmax, "product_type", lambda device: dtype)
+    monkeypatch.setattr(loss, "product_type", lambda device: dtype)
     leaves = [
         torch.randn(events, width),
         torch.randn(events),
@@ -68,7 +69,7 @@ def test_the_blocked_loss_and_its_gradients(monkeypatch, events, words, width, d
     ]
     candidates, targets = 2 * torch.arange(words), torch.randint(2 * words + 3, (events,))
     ours = [leaf.clone().requires_grad_() for leaf in leaves]
-    (3 * BlockedLoss.apply(*ours, targets, candidates, None)).backward()
+    (3 * loss.BlockedLoss.apply(*ours, targets, candidates, None)).backward()
     top, own, vectors, bias = theirs = [leaf.double().requires_grad_() for leaf in leaves]
     others = (top @ vectors.T + bias).masked_fill(candidates == targets[:, None], -torch.inf)
     (3 * (torch.cat([own[:, None], others], 1).logsumexp(1) - own).sum()).backward()

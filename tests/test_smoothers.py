@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support import SMOOTHERS, assert_is_distribution, fitted, prob, sentences, trained, write
 
 import lmduel
-from lmduel.baselines.budget import estimate_ngrams
-from lmduel.baselines.counts import count_ngrams
+from lmduel.baselines.ngrams.budget import estimate_ngrams
+from lmduel.baselines.ngrams.counts import count_ngrams
 from lmduel.evaluation import perplexity
 
 COUNT_MODELS = [*SMOOTHERS, "jm", "class"]
@@ -182,7 +182,7 @@ def test_a_fixed_vocabulary():
 
 
 def test_a_job_beyond_memory_is_refused_with_the_estimate(monkeypatch):
-    for module in ("memory", "baselines.budget"):
+    for module in ("memory", "baselines.ngrams.budget"):
         monkeypatch.setattr(f"lmduel.{module}.available_bytes", lambda: 10_000)
     with pytest.raises(lmduel.InputError, match=r"about [\d,]+ n-grams\) needs about .* lower n"):
         trained("kn:n=5", sentences(100))

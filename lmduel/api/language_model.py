@@ -1,7 +1,7 @@
 """A fitted model of any family, put to work."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -11,19 +11,15 @@ import numpy as np
 from lmduel.api import decoding, nbest
 from lmduel.api.features import Features
 from lmduel.api.frames import DataFrame, frame
+from lmduel.api.model_files import write_model
 from lmduel.api.scoring import Score
 from lmduel.arrays import Ids
-from lmduel.baselines.arpa_reader import read_arpa
-from lmduel.baselines.arpa_writer import write_arpa
-from lmduel.baselines.class_files import write_classes
-from lmduel.baselines.classes import ClassModel
-from lmduel.baselines.static import as_backoff
-from lmduel.corpora.sources import Source, documents, ending, name_of, one_line
+from lmduel.baselines.arpa.reader import read_arpa
+from lmduel.corpora.sources import Source, documents, name_of, one_line
 from lmduel.errors import InputError
-from lmduel.evaluation import perplexity
 from lmduel.files import PathLike
-from lmduel.harness.registry import import_code
-from lmduel.harness.saving import load_model, save_model
+from lmduel.harness.saving import load_model
+from lmduel.harness.user_files import import_file
 from lmduel.model import Model
 from lmduel.neural.families import NeuralModel
 from lmduel.tensorfile import is_tensor_file
@@ -35,52 +31,25 @@ def load(path: PathLike, *, device: str = "cpu", code: PathLike | None = None) -
     """An lmduel model or an ARPA file. `code` is the file that defines a class of your own."""
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder; lmduel export writes a run's row as a model")
-    import_code(code)
+    if code is not None:
+        import_file(code)
     model = load_model(path) if Path(path).is_file() and is_tensor_file(path) else read_arpa(path)
     model.move_to(device)
     return LanguageModel(model)
-
-
-def require_replaceable(path: Path) -> None:
-    """A model may replace a model, but no other file."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; --out names the model's file")
-    is_native = ending(path) not in (".arpa", ".classes")
-    if is_native and path.is_file() and path.stat().st_size and not is_tensor_file(path):
-        raise InputError(f"{path} exists and is not an lmduel model; choose another --out")
 
 
 class LanguageModel:
     def __init__(self, model: Model) -> None:
         self.model, self.vocabulary = model, model.vocabulary
         # What a user should know about how it was fitted and written.
-        self.notes = list(dict.fromkeys(note for one in _walk(model) for note in one.notes))
+        self.notes = list(dict.fromkeys(note for one in model.walk() for note in one.notes))
 
     def save(self, path: PathLike, reference: Ids | None = None) -> None:
         """ARPA for a name ending in .arpa or .arpa.gz, word classes for .classes, else native.
 
         Where ARPA can only approximate the model, a note gives the change on `reference`.
         """
-        require_replaceable(Path(path))
-        if ending(Path(path)) == ".classes":
-            classes = self._part(ClassModel, "word classes; use a class model")
-            write_classes(classes.classes, classes.vocabulary, path)
-        elif ending(Path(path)) != ".arpa":
-            save_model(self.model, path)
-            if Path(path).suffix.lower() in (".bin", ".binary", ".klm", ".gz"):
-                self.notes.append(f"only lmduel reads {path}; a decoder needs .arpa or .arpa.gz")
-        else:
-            write_arpa(static := as_backoff(self.model), path)
-            if static is not self.model:
-                self.notes.append("the ARPA file is a static interpolation")
-                if reference is not None and len(reference):
-                    live, written = (
-                        perplexity(m.log_probs(reference)) for m in (self.model, static)
-                    )
-                    self.notes[-1] += (
-                        f": validation perplexity goes from {live:.2f} to {written:.2f} "
-                        f"({written / live - 1:+.2%})"
-                    )
+        self.notes += write_model(self.model, Path(path), reference)
 
     def score(
         self,
@@ -174,16 +143,10 @@ class LanguageModel:
         save_plot(training_curves({"": network.details["curve"]}), path)
 
     def _part(self, kind: type[Kind], lacking: str) -> Kind:
-        for one in _walk(self.model):
+        for one in self.model.walk():
             if isinstance(one, kind):
                 return one
         raise InputError(f"this model has no {lacking}")
-
-
-def _walk(model: Model) -> Iterator[Model]:
-    yield model
-    for part in model.parts:
-        yield from _walk(part)
 
 
 def _require_positive(**values: int | None) -> None:

@@ -2,10 +2,11 @@
 
 import itertools
 import re
-import tempfile
 from datetime import datetime
 from pathlib import Path
 
+from lmduel.corpora.loading import is_named
+from lmduel.corpora.own import require_outside
 from lmduel.errors import InputError
 from lmduel.harness.results import RESULTS_FILE, Results, read_results
 from lmduel.harness.runner import Runner
@@ -17,17 +18,12 @@ def models_of(folder: Path) -> Store:
     return Store(folder / "models")
 
 
-def require_writable(folder: Path) -> None:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(f"cannot write in {folder}: {error.strerror}") from None
-
-
-def require_free(folder: Path, runner: Runner) -> None:
+def require_free(folder: Path, runner: Runner, overwrite: bool) -> None:
+    text = runner.request.corpus.name
+    if not is_named(text) and folder.resolve() == Path(text).resolve():
+        require_outside(folder, text)  # a run in a folder below it is skipped when the text is read
     taken = [name for name in (RESULTS_FILE, *RENDERED) if (folder / name).exists()]
-    if not taken:
+    if overwrite or not taken:
         return
     if not (earlier := results_in(folder)):
         problem = f"{folder / taken[0]} exists and is not a run's"

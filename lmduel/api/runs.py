@@ -11,14 +11,14 @@ from lmduel.api.frames import DataFrame, frame
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.requests import choose_suite, make_request, seed_list
 from lmduel.corpora.corpus import Corpus
-from lmduel.corpora.loading import is_named
-from lmduel.corpora.own import require_outside
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
-from lmduel.files import PathLike
-from lmduel.harness.registry import import_code
+from lmduel.files import PathLike, require_writable
 from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
-from lmduel.harness.runner import Runner, opened_store
+from lmduel.harness.runner import Runner
+from lmduel.harness.schedule import CARRIES_ON
+from lmduel.harness.store import Store
+from lmduel.harness.user_files import import_file
 from lmduel.reports import sections
 from lmduel.reports.folder import flat_records, render
 from lmduel.reports.terminal import plain_text
@@ -79,21 +79,15 @@ def run(
     request = make_request(corpus, choice, tests, text)
     accuracy |= request.accuracy
     request = replace(request, seeds=chosen_seeds, device=device, accuracy=accuracy, verify=verify)
-    if (
-        out
-        and not is_named(name := request.corpus.name)
-        and Path(out).resolve() == Path(name).resolve()
-    ):
-        require_outside(out, out)  # a run in a folder below it is skipped when the text is read
-    with opened_store(cache) as store:
+    with Store.opened(cache) as store:
         runner = Runner(request, store)
-        run_folder.require_writable(store.folder)
-        run_folder.require_writable(Path("runs" if out is None else out))
-        if out is not None and not overwrite:
-            run_folder.require_free(Path(out), runner)
+        require_writable(store.folder)
+        require_writable(Path("runs" if out is None else out))
+        if out is not None:
+            run_folder.require_free(Path(out), runner, overwrite)
         results = runner.run(jobs, scheduler)
         if results.interrupted and (cache or not results.finished):
-            raise KeyboardInterrupt("finished rows are kept; the same command carries on" * cache)
+            raise KeyboardInterrupt(CARRIES_ON * cache)
         folder = run_folder.new_folder(request.corpus.name) if out is None else Path(out)
         there = run_folder.results_in(folder)
         if there and (results.interrupted or not (overwrite or there.request == results.request)):
@@ -131,7 +125,8 @@ def export(
     store = run_folder.models_of(results_path(run).parent)
     if not store.path(keys[0]).exists():
         raise InputError(f"{store.folder} no longer holds the model of {row}; repeat the run")
-    import_code(code)
+    if code is not None:
+        import_file(code)
     model = LanguageModel(store.model(keys[0]))
     if out is not None:
         model.save(out, reference=store.read(keys[0], verify=False).arrays["events/valid"])

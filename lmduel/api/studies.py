@@ -21,7 +21,9 @@ from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
 from lmduel.files import PathLike, write_text
 from lmduel.harness.results import Row
-from lmduel.harness.runner import Request, Runner, opened_store
+from lmduel.harness.runner import Request, Runner
+from lmduel.harness.schedule import CARRIES_ON
+from lmduel.harness.store import Store
 from lmduel.reports import formats, studies
 from lmduel.reports.charts import Panel
 from lmduel.reports.document import Figure, Section
@@ -149,15 +151,13 @@ def _require_new(out: PathLike | None, sources: Sequence[Source | None]) -> None
 
 def _run_all(requests: dict[str, Request], cache: bool) -> dict[str, list[Row]]:
     rows = {}
-    with opened_store(cache) as store:
+    with Store.opened(cache) as store:
         runners = {label: Runner(request, store) for label, request in requests.items()}
         for label, runner in runners.items():
             with progress.within(label):
                 results = runner.run()
             if results.interrupted:
-                raise KeyboardInterrupt(
-                    "finished rows are kept; the same command carries on" * cache
-                )
+                raise KeyboardInterrupt(CARRIES_ON * cache)
             rows[label] = results.rows
     return rows
 

@@ -8,16 +8,15 @@ from lmduel.api.frames import DataFrame, frame
 from lmduel.api.requests import Choice, make_request, seed_list
 from lmduel.api.run_folder import models_of
 from lmduel.errors import InputError, ModelError
-from lmduel.files import PathLike
+from lmduel.files import HISTORY_FILE, PathLike
 from lmduel.harness import history as record
 from lmduel.harness.gate import Verdict, judge
 from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
-from lmduel.harness.runner import Runner, opened_store
+from lmduel.harness.runner import Runner
+from lmduel.harness.store import Store
 from lmduel.reports.plots import history_plot, save_plot
 from lmduel.reports.terminal import plain_text
 from lmduel.reports.tracking import check_markdown, history_sections
-
-HISTORY_FILE = "lmduel-history.jsonl"
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,7 +74,7 @@ def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "aut
     wanted = seed_list(None, seeds, results)
     if len(results.seeds) < seeds and any(row.seeded for row in results.rows):
         request = make_request(None, Choice(results.suite, results), (), {})
-        with opened_store(cache=True) as store:
+        with Store.opened(cached=True) as store:
             results = Runner(replace(request, seeds=wanted, device=device), store).run()
         if results.interrupted:
             raise KeyboardInterrupt("the baseline is as it was")

@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 
 from lmduel import progress
-from lmduel.api.language_model import LanguageModel, require_replaceable
+from lmduel.api.language_model import LanguageModel
+from lmduel.api.model_files import require_suitable
 from lmduel.api.requests import seed_list
-from lmduel.api.run_folder import require_writable
-from lmduel.baselines.arpa_reader import read_vocabulary
-from lmduel.baselines.classes import ClassModel
-from lmduel.baselines.imported import ArpaSettings
-from lmduel.baselines.ngram import NgramModel
+from lmduel.baselines.arpa.imported import ArpaSettings
+from lmduel.baselines.arpa.reader import read_vocabulary
 from lmduel.corpora.loading import is_named, load_corpus
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.own import cut_at_share, given_splits, require_outside
-from lmduel.corpora.sources import Source, ending, is_path, name_of
+from lmduel.corpora.sources import Source, is_path, name_of
 from lmduel.corpora.tokens import EOS, UNK
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
@@ -27,6 +25,7 @@ from lmduel.harness.runner import require_device
 from lmduel.harness.spec import Spec, parse
 from lmduel.harness.store import Store
 from lmduel.model import Model
+from lmduel.neural.families import NeuralModel
 
 HELD_OUT, FEWEST_HELD_OUT = 0.05, 200
 
@@ -39,14 +38,20 @@ def train(
     valid: Source | None = None,
     seed: int = 0,
     device: str = "auto",
+    plot: PathLike | None = None,
     **options: Any,
 ) -> LanguageModel:
-    """Fit a model, and save it if `out` is given. `options` are the text options."""
+    """Fit a model, and save it if `out` is given. `options` are the text options.
+
+    `plot` names a file for a network's training curves.
+    """
     parsed = parse(spec)
     seed_list(seed, 1)
     require_device(device)
     if out is not None:
         _check_destination(Path(out), parsed, [text, valid])
+    if plot is not None and not any(issubclass(one.model, NeuralModel) for one in parsed.walk()):
+        raise InputError(f"--plot draws a network's training, and {spec} has no network")
     data, notes = _data(parsed, text, valid, options)
     row, fitter = Graph(data, device).row(parsed, seed), Fitter(data, Store.cache())
     models: dict[str, Model] = {}
@@ -60,26 +65,18 @@ def train(
     model.notes[:0] = notes
     if out is not None:
         model.save(out, reference=data.valid)
+    if plot is not None:
+        model.plot_training(plot)
     return model
 
 
 def _check_destination(out: Path, spec: Spec, sources: list[Source | None]) -> None:
-    require_replaceable(out)
-    if not out.exists():
-        require_writable(out.parent)
-    for source in [*sources, *(path for one in spec.walk() for path in one.paths())]:
-        require_outside(out, source)
-    leaves = [one for one in spec.walk() if not one.is_mixture]
-    for one in leaves:
+    for one in spec.walk():
         if one.family in ("kenlm", "scores"):
             raise InputError(f"{one.family} can be a row of a run, but cannot be trained or saved")
-        if ending(out) == ".arpa" and not issubclass(one.model, NgramModel):
-            raise InputError(
-                f"ARPA holds only word n-gram models and their mixtures, not {one.family}; "
-                "choose a name that does not end in .arpa"
-            )
-    if ending(out) == ".classes" and not issubclass(spec.model, ClassModel):
-        raise InputError("only a class model has classes to write; train clusters:c=...")
+    require_suitable(out, (one.model for one in spec.walk()))
+    for source in [*sources, *(path for one in spec.walk() for path in one.paths())]:
+        require_outside(out, source)
 
 
 def _data(

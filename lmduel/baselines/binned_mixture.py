@@ -1,7 +1,7 @@
 """The paper's third mixture: weights for each frequency bin of the two-word context."""
 
 from lmduel.arrays import Array, Floats, Ids
-from lmduel.baselines.frequencies import Frequencies
+from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.mixture import Mixture, tune_weights_by_bin
 from lmduel.model import State, Training
 

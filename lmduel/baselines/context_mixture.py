@@ -7,11 +7,11 @@ and which of the commonest words came last.
 import numpy as np
 
 from lmduel.arrays import Array, Floats, Ids
-from lmduel.baselines.frequencies import Frequencies
+from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.baselines.recency import context_keys, faded_counts
-from lmduel.compiled import spans
 from lmduel.mixture import Mixture
 from lmduel.model import State, Training
+from lmduel.threads import spans
 
 _ORDER, _COMMON_WORDS, _SPANS = 4, 24, (30, 1000)
 _STEPS, _BATCH, _RATE = 600, 2048, 0.05
@@ -84,7 +84,7 @@ class ContextMixture(Mixture):
         self.centre, self.coefficients = state["centre"], state["coefficients"]
 
     def parameters(self) -> int:
-        return (super().parameters() or 0) + self.coefficients.size
+        return super().parameters() + self.coefficients.size
 
     def forgets_at_sentence_end(self) -> bool:
         return False

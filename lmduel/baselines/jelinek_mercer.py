@@ -9,9 +9,9 @@ never saw, f is that of the next shorter one.
 import numpy as np
 
 from lmduel.arrays import Floats
-from lmduel.baselines.frequencies import Frequencies
-from lmduel.baselines.ngram import NgramModel, OrderSettings
-from lmduel.baselines.trie import ABSENT, Match
+from lmduel.baselines.ngrams.frequencies import Frequencies
+from lmduel.baselines.ngrams.model import NgramModel, OrderSettings
+from lmduel.baselines.ngrams.trie import ABSENT, Match
 from lmduel.mixture import NO_VALIDATION, tune_weights_by_bin
 from lmduel.model import State, Training
 

@@ -4,9 +4,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from lmduel.arrays import Array, Floats
-from lmduel.baselines.backoff import normalising_backoffs
-from lmduel.baselines.counts import Counts
-from lmduel.baselines.smoother import Smoother, SmootherSettings
+from lmduel.baselines.ngrams.backoff import normalising_backoffs
+from lmduel.baselines.ngrams.counts import Counts
+from lmduel.baselines.ngrams.smoother import Smoother, SmootherSettings
 
 _NO_SPARE_MASS = 3e-6
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from lmduel.arrays import Array, Ids
-from lmduel.baselines.counts import Counts
-from lmduel.baselines.smoother import Smoother, SmootherSettings, interpolate
-from lmduel.compiled import in_threads, kernel
+from lmduel.baselines.ngrams.counts import Counts
+from lmduel.baselines.ngrams.smoother import Smoother, SmootherSettings, interpolate
+from lmduel.compiled import kernel
+from lmduel.threads import in_threads
 
 FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 

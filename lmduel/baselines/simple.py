@@ -4,8 +4,8 @@ import numpy as np
 from pydantic import Field
 
 from lmduel.arrays import Array
-from lmduel.baselines.counts import Counts
-from lmduel.baselines.smoother import Smoother, SmootherSettings, interpolate
+from lmduel.baselines.ngrams.counts import Counts
+from lmduel.baselines.ngrams.smoother import Smoother, SmootherSettings, interpolate
 
 
 def _no_discounts(counts: Counts) -> Array:

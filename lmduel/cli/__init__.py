@@ -10,7 +10,9 @@ from lmduel.cli.app import app
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        # A file or a pipe gets UTF-8, as it is read, whatever the system's code page.
+        encoding = None if stream.isatty() else "utf-8"
+        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = app(standalone_mode=False, prog_name="lmduel")
         sys.stdout.flush()
@@ -25,7 +27,8 @@ def main() -> None:
         from lmduel.errors import InputError, LmduelError, in_one_line, users_line
 
         if hasattr(error, "format_message"):  # a usage error
-            _fail(error.format_message(), 2)
+            message = error.format_message()
+            _fail(message + "; for several files, name their folder" * ("extra arg" in message), 2)
         if not isinstance(error, LmduelError):
             if not users_line(error):
                 raise

@@ -14,7 +14,7 @@ from lmduel.cli.display import show, tell
 from lmduel.reports.document import printable
 
 Model = Annotated[Path, Argument(help="An lmduel model or an ARPA file.")]
-Text = Annotated[str, Argument(help="A file, a folder, or - for standard input.")]
+Text = Annotated[str, Argument(metavar="TEXT", help="A file, a folder, or - for standard input.")]
 Top = Annotated[int, Option(min=1, help="How many words to list.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -37,18 +37,16 @@ def train(
     **text: Any,
 ) -> None:
     """Train one model on a text."""
-    model = lmduel.train(spec, source, out, valid=valid, seed=seed, device=device, **text)
+    model = lmduel.train(
+        spec, source, out, valid=valid, seed=seed, device=device, plot=plot, **text
+    )
     tell(*model.notes)
-    if plot:
-        model.plot_training(plot)
 
 
 @command()
 def score(
     model: Model,
-    source: Annotated[
-        str, Argument(metavar="TEXT", help="A file, a folder, or - for standard input.")
-    ] = "-",
+    source: Text = "-",
     as_json: AsJson = False,
     lines: Annotated[
         bool, Option("--lines", help="Score each line on its own, and list them.")
@@ -153,14 +151,8 @@ def neighbors(
     loaded = lmduel.load(model, code=code)
     found = [(w, *pair) for w in words or () for pair in loaded.features.nearest(w, top).items()]
     if found:
-        _show_columns(
-            dict(
-                zip(
-                    ("word", "neighbor", "cosine"), map(list, zip(*found, strict=True)), strict=True
-                )
-            ),
-            as_json,
-        )
+        keys = "word", "neighbor", "cosine"
+        _show_columns({key: [one[k] for one in found] for k, key in enumerate(keys)}, as_json)
     if vectors:
         loaded.save_vectors(vectors)
     if plot:

@@ -9,12 +9,12 @@ import lmduel
 from lmduel.cli.app import Device, app, command, plot_option
 from lmduel.cli.display import show, tell
 from lmduel.cli.runs import Run
+from lmduel.files import HISTORY_FILE
 
 history = Typer(help="Record and show perplexity over commits.", rich_markup_mode=None)
 app.add_typer(history, name="history")
 
 HistoryFile = Annotated[Path, Option(help="The record, one JSON object to a line.")]
-_HISTORY = Path("lmduel-history.jsonl")
 
 
 @command()
@@ -51,7 +51,7 @@ def baseline(
 @command("add", history)
 def add(
     run: Run,
-    file: HistoryFile = _HISTORY,
+    file: HistoryFile = HISTORY_FILE,
     commit: Annotated[str | None, Option(help="A label in place of the run's git commit.")] = None,
 ) -> None:
     """Append a run's rows."""
@@ -60,7 +60,7 @@ def add(
 
 @command("show", history)
 def show_history(
-    file: HistoryFile = _HISTORY,
+    file: HistoryFile = HISTORY_FILE,
     plot: Annotated[Path | None, plot_option("Draw it in this file.")] = None,
 ) -> None:
     """Show each row, and the commits where it moved."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lmduel.arrays import Array, Floats, Ids
-from lmduel.baselines.frequencies import Frequencies
+from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.tokens import UNK
 from lmduel.evaluation import perplexity, ratio_interval

@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from lmduel.compiled import thread_count
+from lmduel.threads import thread_count
 
 _LIBRARIES = ("lmduel", "numpy", "numba", "torch", "nltk")
 

@@ -5,6 +5,7 @@ import json
 import time
 from contextlib import nullcontext
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class Fitter:
     def __init__(self, data: Data, store: Store) -> None:
         self.data, self.store = data, store
         self._unsavable: dict[str, Model] = {}
+        self._in_use: WeakValueDictionary[str, Model] = WeakValueDictionary()
 
     def data_for(self, node: Node) -> Data:
         return self.data.seen_only if node.seen_only else self.data
@@ -54,8 +56,8 @@ class Fitter:
 
     def load(self, node: Node) -> Model:
         """A finished node's model, which remembers its scores."""
-        if node.key in self._unsavable:
-            return self._unsavable[node.key]
+        if (model := self._in_use.get(node.key) or self._unsavable.get(node.key)) is not None:
+            return model
         entry = self.store.read(node.key, verify=False)
         if saved := entry.facts["saved"]:
             parts = {part.key: part for part in node.parts}
@@ -65,6 +67,7 @@ class Fitter:
         for split, ids in scored_splits(self.data_for(node)).items():
             if (scores := entry.scores(split)) is not None:
                 model.remember(ids, scores)
+        self._in_use[node.key] = model
         return model
 
     def complete(self, node: Node) -> str | None:
@@ -100,7 +103,7 @@ class Fitter:
             )
         except UnsavableError:
             arrays, saved, self._unsavable[node.key] = {}, None, model
-        parameters = model.parameters()
+        parameters = sum(int(one.parameters() or 0) for one in model.walk())
         facts: dict[str, Any] = {
             "key": node.key,
             "spec": str(node.spec.parts[0] if family == registry.NEVER_SEEN else node.spec),
@@ -110,7 +113,7 @@ class Fitter:
             "audited": audited,
             "notes": model.notes,
             "details": model.details,
-            "parameters": parameters and int(parameters),
+            "parameters": parameters or None,
             "fit_seconds": fit_seconds,
             "score_seconds": score_seconds,
         }

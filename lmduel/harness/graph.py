@@ -2,14 +2,10 @@
 
 import hashlib
 import json
-import re
-import sys
 import uuid
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from functools import cache, cached_property
-from importlib import metadata
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 
@@ -17,13 +13,11 @@ from lmduel.arrays import Ids
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.harness import registry
-from lmduel.harness.inputs import edited_since_start, file_digest
+from lmduel.harness.fingerprint import code_digest
+from lmduel.harness.inputs import file_digest
 from lmduel.harness.spec import Spec
 from lmduel.model import Settings
 from lmduel.never_seen import seen_only
-
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^\s*from lmduel([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,34 +104,3 @@ class Graph:
         facts += [self._run if registry.is_registered(spec.family) else code_digest(spec.family)]
         key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
         return Node(spec, parts, seed, self.device, seen_only, key)
-
-
-@cache
-def code_digest(family: str) -> str:
-    """Of the modules that fit and score a family, and the versions of the libraries under them."""
-    if registry.is_ours(family):
-        waiting = [registry.family_class(family).__module__, "lmduel.harness.fitting"]
-        names = ["numpy", "numba", *["torch"] * (".neural." in waiting[0])]
-        libraries = [metadata.version(name).partition("+")[0] for name in names]
-    else:  # a user's model may use anything; `inputs` covers its own files
-        waiting = [
-            ".".join(p.relative_to(_PACKAGE.parent).with_suffix("").parts)
-            for p in _PACKAGE.rglob("*.py")
-        ]
-        libraries = sorted(p.name for folder in sys.path for p in Path(folder).glob("*.dist-info"))
-    sources: dict[str, str] = {}
-    while waiting:
-        if (module := waiting.pop()) not in sources:
-            sources[module] = _source(module)
-            for package, listed in _IMPORT.findall(sources[module]):
-                inner = (f"lmduel{package}.{name}" for name in re.findall(r"\w+", listed))
-                waiting += [f"lmduel{package}", *inner]
-    return hashlib.sha256(json.dumps([sources, libraries], sort_keys=True).encode()).hexdigest()
-
-
-@cache
-def _source(module: str) -> str:
-    path = _PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    if not path.is_file():
-        return ""
-    return uuid.uuid4().hex if edited_since_start(path) else path.read_text(encoding="utf-8")

@@ -19,6 +19,7 @@ import psutil
 
 from lmduel.errors import USERS_MODULE
 from lmduel.files import cache_folder
+from lmduel.own_source import PACKAGE
 
 # For all models together, since one may use what another, or an import, has read.
 _opened: dict[str, tuple[int, int] | None] = {}
@@ -78,7 +79,7 @@ def recording() -> Iterator[None]:
 def digests(module: str) -> dict[str, str]:
     """For the files that users' code opened, the module's package, and modules not installed."""
     places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    places += [str(cache_folder()), str(Path(__file__).parents[1]), "/proc", "/sys", "/dev"]
+    places += [str(cache_folder()), str(PACKAGE), "/proc", "/sys", "/dev"]
 
     def is_users(path: str) -> bool:
         return not any(Path(path).is_relative_to(place) for place in places)

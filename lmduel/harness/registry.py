@@ -1,18 +1,13 @@
 """From a family's name to its class: ours, an installed plug-in's, or one in a user's file."""
 
-import hashlib
 import importlib
 import re
-import sys
-import types
 from collections.abc import Iterator
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
-from lmduel.errors import USERS_MODULE, InputError, in_one_line
-from lmduel.files import PathLike
-from lmduel.harness import inputs
+from lmduel.errors import InputError
+from lmduel.harness.user_files import import_file, importing
 from lmduel.model import Model
 
 FAMILIES = {
@@ -22,12 +17,12 @@ FAMILIES = {
     "wb": "baselines.simple:WittenBell",
     "abs": "baselines.simple:AbsoluteDiscounting",
     "add": "baselines.simple:Additive",
-    "class": "baselines.classes:ClassModel",
-    "clusters": "baselines.classes:Clusters",
+    "class": "baselines.classes.model:ClassModel",
+    "clusters": "baselines.classes.model:Clusters",
     "cache": "baselines.recency:Cache",
     "skip": "baselines.skip:SkipNgram",
-    "arpa": "baselines.imported:ImportedArpa",
-    "kenlm": "baselines.kenlm_model:KenlmModel",
+    "arpa": "baselines.arpa.imported:ImportedArpa",
+    "kenlm": "baselines.arpa.kenlm_model:KenlmModel",
     "nplm": "neural.families:Nplm",
     "lbl": "neural.families:LogBilinear",
     "lstm": "neural.families:Lstm",
@@ -41,7 +36,10 @@ MIXTURES = {
 }
 NEVER_SEEN = "@never-seen"
 _OURS = FAMILIES | MIXTURES
-_OURS |= {NEVER_SEEN: "never_seen:NeverSeenShare", "@backoff": "baselines.backoff:BackoffModel"}
+_OURS |= {
+    NEVER_SEEN: "never_seen:NeverSeenShare",
+    "@backoff": "baselines.ngrams.backoff:BackoffModel",
+}
 ENTRY_POINTS = "lmduel.models"
 
 _registered: dict[str, type[Model]] = {}
@@ -69,46 +67,15 @@ def family_class(family: str) -> type[Model]:
     if family in _registered:
         return _registered[family]
     path, _, name = family.rpartition(":")
-    plug_ins = metadata.entry_points(group=ENTRY_POINTS) if not path else metadata.EntryPoints()
-    if not path and family not in plug_ins.names:
+    if path:
+        return _checked(getattr(import_file(path), name, None), family)
+    plug_ins = metadata.entry_points(group=ENTRY_POINTS)
+    if family not in plug_ins.names:
         known = ", ".join([*FAMILIES, *_registered, *sorted(plug_ins.names)])
         raise InputError(f"{family} is not a model family; use FILE.py:Class or one of {known}")
-    try:
-        if path:
-            found = getattr(import_file(Path(path)), name, None)
-        else:
-            with inputs.recording():
-                found = plug_ins[family].load()
-    except Exception as error:  # whatever the user's code raises
-        raise InputError(f"cannot import {family}: {in_one_line(error)}") from None
+    with importing(family):
+        found = plug_ins[family].load()
     return _checked(found, family)
-
-
-def import_code(path: PathLike | None) -> None:
-    """Import the file that a user names as defining a saved model's class."""
-    try:
-        if path is not None:
-            import_file(Path(path))
-    except Exception as error:  # whatever the user's code raises
-        raise InputError(f"cannot import {path}: {in_one_line(error)}") from None
-
-
-def import_file(path: Path) -> types.ModuleType:
-    """Run a file once for each content that it has. It may import the modules beside it."""
-    source, path = path.read_bytes(), path.resolve()
-    name = USERS_MODULE + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
-    if name not in sys.modules:
-        module = sys.modules[name] = types.ModuleType(name)
-        module.__file__ = str(path)
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
-        try:
-            with inputs.recording():
-                exec(compile(source, path, "exec"), module.__dict__)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
 
 
 def _checked(found: object, family: str) -> type[Model]:

@@ -2,21 +2,18 @@
 
 import hashlib
 import math
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lmduel import progress
 from lmduel.arrays import Ids
-from lmduel.baselines import kenlm_model
-from lmduel.baselines.backoff import BackoffModel
+from lmduel.baselines.arpa import kenlm_model
+from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.tokens import UNK
 from lmduel.errors import InputError
@@ -45,15 +42,6 @@ class Request:
     other_tests: dict[str, Ids] = field(default_factory=dict)
     accuracy: bool = False
     verify: bool = False
-
-
-@contextmanager
-def opened_store(cache: bool) -> Iterator[Store]:
-    if cache:
-        yield Store.cache()
-    else:
-        with tempfile.TemporaryDirectory(prefix="lmduel-", ignore_cleanup_errors=True) as folder:
-            yield Store(Path(folder))
 
 
 def require_device(device: str) -> None:
@@ -112,9 +100,9 @@ class Runner:
         with ExitStack() as stack:
             submit = None
             if scheduler:
-                submit = stack.enter_context(workers.cluster(self.data, scheduler))
+                submit = stack.enter_context(workers.cluster(self.data, self.store, scheduler))
             elif jobs > 1:
-                submit = stack.enter_context(workers.processes(self.data, jobs))
+                submit = stack.enter_context(workers.processes(self.data, self.store, jobs))
             schedule = Schedule(Fitter(self.data, self.store), submit)
             maker = RowMaker(schedule, request.corpus.signature, {})
             tried = self._sweep(schedule, maker)

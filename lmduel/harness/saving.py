@@ -18,7 +18,8 @@ Facts = dict[str, Any]
 
 
 class UnsavableError(InputError):
-    pass
+    def __init__(self, model: str) -> None:
+        super().__init__(f"{model} cannot be saved: give it state() and restore()")
 
 
 def save_model(model: Model, path: PathLike) -> None:
@@ -39,9 +40,7 @@ def pack(model: Model, elsewhere: Mapping[int, str]) -> tuple[State, Facts]:
     def add(one: Model) -> int | str:
         if id(one) not in places:
             if (state := one.state()) is None:
-                raise UnsavableError(
-                    f"{type(one).__name__} cannot be saved: give it state() and restore()"
-                )
+                raise UnsavableError(type(one).__name__)
             parts = [add(part) for part in one.parts]
             if one.vocabulary not in vocabularies:
                 vocabularies.append(one.vocabulary)

@@ -4,11 +4,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from lmduel import progress
 from lmduel.harness.fitting import Fitter
-from lmduel.harness.graph import Node, code_digest
+from lmduel.harness.graph import Node
 from lmduel.harness.store import Entry
 from lmduel.harness.workers import Outcome, Submit
 
 INTERRUPTED = "the run was interrupted"
+CARRIES_ON = "finished rows are kept; the same command carries on"
 
 
 class Schedule:
@@ -50,12 +51,7 @@ class Schedule:
                 if failed := [part for part in node.parts if part.key in self.failures]:
                     self.failures[node.key] = self._blame(node, failed[0], names)
                 elif self.submit and remote:
-                    parts = {
-                        p.key: self.store.path(p.key).read_bytes()
-                        for p in node.walk()
-                        if p is not node
-                    }
-                    running[self.submit(node, code_digest(node.spec.family), parts)] = node
+                    running[self.submit(node)] = node
                 else:
                     with progress.within(f"[{total - len(waiting)}/{total}] {names[node.key]}"):
                         progress.report("fitting")

@@ -139,7 +139,9 @@ def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
 def _validated(kind: type[Settings], keys: dict[str, Any]) -> Settings:
     for key in keys.keys() - kind.model_fields.keys():
         close = difflib.get_close_matches(key, kind.model_fields, 1)
-        known = f"the keys are {', '.join(kind.model_fields) or 'none'}"
+        known = f"the keys are {', '.join(kind.model_fields)}"
+        if not kind.model_fields:
+            known = "the class has none until it says `settings: ItsKeys`"
         raise InputError(f"{key} is not a key; {f'did you mean {close[0]}?' if close else known}")
     try:
         return kind(**keys)

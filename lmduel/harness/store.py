@@ -2,8 +2,12 @@
 
 import os
 import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +42,16 @@ class Store:
     def cache() -> "Store":
         return Store(cache_folder() / "rows")
 
+    @staticmethod
+    @contextmanager
+    def temporary() -> Iterator["Store"]:
+        with tempfile.TemporaryDirectory(prefix="lmduel-", ignore_cleanup_errors=True) as folder:
+            yield Store(Path(folder))
+
+    @staticmethod
+    def opened(cached: bool) -> AbstractContextManager["Store"]:
+        return nullcontext(Store.cache()) if cached else Store.temporary()
+
     def path(self, key: str) -> Path:
         return self.folder / f"{key}.row"
 
@@ -65,12 +79,14 @@ class Store:
         return entry if is_good else None
 
     def model(self, key: str) -> Model:
-        entry = self.read(key)
-        if not entry.facts["saved"]:
-            raise UnsavableError(
-                f"{entry.facts['spec']} cannot be saved: give it state() and restore()"
-            )
-        return unpack(entry.arrays, entry.facts["saved"], self.model)
+        @cache
+        def once(key: str) -> Model:
+            entry = self.read(key)
+            if not entry.facts["saved"]:
+                raise UnsavableError(entry.facts["spec"])
+            return unpack(entry.arrays, entry.facts["saved"], once)
+
+        return once(key)
 
     def copy_to(self, other: "Store", key: str) -> None:
         """A hard link where the two share a disk. Entries are replaced, never written into."""

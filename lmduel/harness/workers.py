@@ -1,47 +1,46 @@
-"""Other processes and other machines. Both get all they need with the job, and share no disk."""
+"""Fit nodes in other processes, which share the store, or on other machines, which do not."""
 
 import multiprocessing
 import os
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
-from lmduel.compiled import thread_count
 from lmduel.errors import InputError
+from lmduel.harness.fingerprint import code_digest
 from lmduel.harness.fitting import Fitter
-from lmduel.harness.graph import Data, Node, code_digest
+from lmduel.harness.graph import Data, Node
 from lmduel.harness.store import Store
+from lmduel.threads import thread_count
 
-Outcome = bytes | str  # the entry's file, or why the node failed
-Submit = Callable[[Node, str, dict[str, bytes]], Future[Outcome]]
+Outcome = str | bytes | None  # why the node failed, or the entry's file if it is not stored yet
+Submit = Callable[[Node], Future[Outcome]]
 
 
-def work(data: Data, node: Node, code: str, parts: dict[str, bytes]) -> Outcome:
+def _complete(data: Data, store: Store, node: Node, code: str) -> str | None:
     if code != code_digest(node.spec.family):
         return "the worker has another version of lmduel, NumPy, numba or torch"
-    with tempfile.TemporaryDirectory(prefix="lmduel-", ignore_cleanup_errors=True) as folder:
-        store = Store(Path(folder))
-        for key, entry in parts.items():
-            store.write_bytes(key, entry)
-        return Fitter(data, store).complete(node) or store.path(node.key).read_bytes()
+    return Fitter(data, store).complete(node)
+
+
+def _refused(reason: str) -> Future[Outcome]:
+    future: Future[Outcome] = Future()
+    future.set_result(reason)
+    return future
 
 
 @contextmanager
-def processes(data: Data, jobs: int) -> Iterator[Submit]:
+def processes(data: Data, store: Store, jobs: int) -> Iterator[Submit]:
     context, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(jobs, context, _begin, (max(1, thread_count() // jobs),))
 
-    def submit(node: Node, code: str, parts: dict[str, bytes]) -> Future[Outcome]:
+    def submit(node: Node) -> Future[Outcome]:
         try:
-            return pool.submit(work, data, node, code, parts)
+            return pool.submit(_complete, data, store, node, code_digest(node.spec.family))
         except BrokenExecutor:
-            refused: Future[Outcome] = Future()
-            refused.set_result("a worker was killed, perhaps for memory; run again with fewer jobs")
-            return refused
+            return _refused("a worker was killed, perhaps for memory; run again with fewer jobs")
 
     try:
         yield submit
@@ -70,7 +69,7 @@ def _begin(threads: int) -> None:
 
 
 @contextmanager
-def cluster(data: Data, address: str) -> Iterator[Submit]:
+def cluster(data: Data, store: Store, address: str) -> Iterator[Submit]:
     try:
         from distributed import Client
     except ImportError:
@@ -84,7 +83,21 @@ def cluster(data: Data, address: str) -> Iterator[Submit]:
         # As a task's result, unlike scattered data, it outlives the worker that holds it.
         shared = client.submit(_same, data, key=f"lmduel-data-{data.digest}")
         pool = client.get_executor(pure=False)
-        yield lambda *job: pool.submit(work, shared, *job)
+
+        def submit(node: Node) -> Future[Outcome]:
+            if client.status != "running":
+                return _refused("the Dask scheduler went away; the same command carries on")
+            parts = {p.key: store.path(p.key).read_bytes() for p in node.walk() if p is not node}
+            return pool.submit(_complete_afar, shared, parts, node, code_digest(node.spec.family))
+
+        yield submit
+
+
+def _complete_afar(data: Data, parts: dict[str, bytes], node: Node, code: str) -> Outcome:
+    with Store.temporary() as store:
+        for key, entry in parts.items():
+            store.write_bytes(key, entry)
+        return _complete(data, store, node, code) or store.path(node.key).read_bytes()
 
 
 def _same(data: Data) -> Data:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from lmduel.arrays import Floats, Ids
-from lmduel.baselines.classes import Clusters
+from lmduel.baselines.classes.model import Clusters
 from lmduel.corpora.vocabulary import count_words
 from lmduel.model import Kind, Model, State, Training
 from lmduel.neural.settings import (
@@ -38,7 +38,7 @@ class NeuralModel(Model):
 
     def _untrained(self, data: Training) -> "Network":
         from lmduel.neural.network import Network
-        from lmduel.neural.tree import TreeSoftmax
+        from lmduel.neural.output.tree import TreeSoftmax
 
         network = Network(self.vocabulary, self.settings)
         counts = count_words(data.train, len(self.vocabulary)).clip(0.5)
@@ -82,8 +82,7 @@ class NeuralModel(Model):
         self.network.to(choose_device(device))
 
     def parameters(self) -> int:
-        own = sum(weight.numel() for weight in self.network.parameters())
-        return own + sum(part.parameters() or 0 for part in self.parts)
+        return sum(weight.numel() for weight in self.network.parameters())
 
     def forgets_at_sentence_end(self) -> bool:
         return self.network.body.run == 1

@@ -9,17 +9,18 @@ from torch import Tensor, nn
 
 from lmduel import progress
 from lmduel.arrays import Array, Floats, Ids
-from lmduel.compiled import spans
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.neural.body import Body
 from lmduel.neural.lstm import LstmBody
 from lmduel.neural.modern import ModernBody
 from lmduel.neural.nplm import PaperBody
+from lmduel.neural.output.loss import Prior
+from lmduel.neural.output.softmax import Softmax
+from lmduel.neural.output.tree import TreeSoftmax
 from lmduel.neural.settings import LstmSettings, NeuralSettings, NplmSettings
-from lmduel.neural.softmax import Prior, Softmax
 from lmduel.neural.table import OUTPUT_EPSILON, Table
-from lmduel.neural.tree import TreeSoftmax
+from lmduel.threads import spans
 
 Priors = Callable[[Array], Prior]
 """From the positions of some events in a text to their prior."""

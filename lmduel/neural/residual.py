@@ -8,12 +8,12 @@ from torch import Tensor
 
 from lmduel import progress
 from lmduel.arrays import Array, Ids
-from lmduel.baselines.smoother import Smoother
+from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.compiled import kernel
 from lmduel.memory import require_memory
 from lmduel.model import Model, Training
 from lmduel.neural.network import Priors
-from lmduel.neural.softmax import Prior
+from lmduel.neural.output.loss import Prior
 
 
 def _smoother(model: Model) -> Smoother:

@@ -22,8 +22,8 @@ from lmduel.neural.body import Dropout
 from lmduel.neural.checkpoint import Checkpoint
 from lmduel.neural.network import Network, Priors
 from lmduel.neural.optimiser import Optimiser
+from lmduel.neural.output.sampler import Sampler
 from lmduel.neural.settings import NeuralSettings
-from lmduel.neural.softmax import Sampler
 
 _STRETCH = 32
 _PATIENCE = 2  # epochs without a gain on validation, after which the paper's recipe stops
@@ -93,6 +93,7 @@ class Trainer:
             starts = starts[: math.prod(shape)].reshape(shape)
         return starts if self.length == 1 else (starts + chance.integers(tokens)) % tokens
 
+    @torch.enable_grad()  # whatever the caller has set
     def stretch(self, starts: Array) -> None:
         network, record, ids = self.network, self.record, self.data.train
         chance = np.random.default_rng([self.data.seed, 1, record.steps])

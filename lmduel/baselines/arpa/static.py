@@ -7,16 +7,15 @@ cannot be mixed exactly, are approximate; they are set so that each context sums
 import numpy as np
 
 from lmduel.arrays import Floats
-from lmduel.baselines.assemble import assemble
-from lmduel.baselines.backoff import BackoffModel, normalising_backoffs
-from lmduel.baselines.imported import over_vocabulary
-from lmduel.baselines.ngram import NgramModel
-from lmduel.baselines.trie import Trie
-from lmduel.compiled import over_spans
-from lmduel.errors import InputError
+from lmduel.baselines.arpa.imported import over_vocabulary
+from lmduel.baselines.ngrams.assemble import assemble
+from lmduel.baselines.ngrams.backoff import BackoffModel, normalising_backoffs
+from lmduel.baselines.ngrams.model import NgramModel
+from lmduel.baselines.ngrams.trie import Trie
 from lmduel.mixture import Mixture
 from lmduel.model import Model
 from lmduel.never_seen import NeverSeenShare
+from lmduel.threads import over_spans
 
 
 def as_backoff(model: Model) -> BackoffModel:
@@ -49,11 +48,7 @@ def _with_never_seen(model: NeverSeenShare) -> BackoffModel:
 def _weighted_parts(model: Model, weight: float) -> list[tuple[float, NgramModel]]:
     if isinstance(model, NgramModel):
         return [(weight, model)]
-    if not isinstance(model, Mixture):
-        raise InputError(
-            f"ARPA holds only word n-gram models and their mixtures, not {type(model).__name__}; "
-            "choose a name that does not end in .arpa"
-        )
+    assert isinstance(model, Mixture)
     pairs = zip(model.details["weights"], model.parts, strict=True)
     return [leaf for share, part in pairs for leaf in _weighted_parts(part, weight * share)]
 

@@ -7,8 +7,8 @@ method first used, is far off under Kneser-Ney.
 import numpy as np
 
 from lmduel.arrays import Array, Floats
-from lmduel.baselines.backoff import normalising_backoffs
-from lmduel.baselines.counts import Counts
+from lmduel.baselines.ngrams.backoff import normalising_backoffs
+from lmduel.baselines.ngrams.counts import Counts
 
 
 def prune(

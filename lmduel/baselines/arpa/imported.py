@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from lmduel.arrays import Array, Ids
-from lmduel.baselines.arpa_reader import read_arpa, read_vocabulary
-from lmduel.baselines.assemble import assemble
-from lmduel.baselines.backoff import BackoffModel, normalising_backoffs
+from lmduel.baselines.arpa.reader import read_arpa, read_vocabulary
+from lmduel.baselines.ngrams.assemble import assemble
+from lmduel.baselines.ngrams.backoff import BackoffModel, normalising_backoffs
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError

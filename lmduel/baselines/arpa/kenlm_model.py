@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lmduel.arrays import Floats, Ids
-from lmduel.baselines.arpa_writer import write_arpa
-from lmduel.baselines.backoff import BackoffModel
+from lmduel.baselines.arpa.writer import write_arpa
+from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError

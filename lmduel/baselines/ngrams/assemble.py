@@ -3,7 +3,7 @@
 import numpy as np
 
 from lmduel.arrays import Ids
-from lmduel.baselines.trie import ABSENT, Trie
+from lmduel.baselines.ngrams.trie import ABSENT, Trie
 
 
 def assemble(size: int, listed: list[Ids]) -> tuple[Trie, Ids, list[Ids]]:

@@ -14,12 +14,11 @@ from pydantic import TypeAdapter
 
 from lmduel import progress
 from lmduel.arrays import Array, Ids
-from lmduel.baselines.arpa_lines import PROBLEMS, parse_lines
-from lmduel.baselines.arpa_writer import TOKENIZER_COMMENT
-from lmduel.baselines.assemble import assemble
-from lmduel.baselines.backoff import BackoffModel
-from lmduel.baselines.budget import MOST_NGRAMS
-from lmduel.compiled import in_threads
+from lmduel.baselines.arpa.lines import PROBLEMS, parse_lines
+from lmduel.baselines.arpa.writer import TOKENIZER_COMMENT
+from lmduel.baselines.ngrams.assemble import assemble
+from lmduel.baselines.ngrams.backoff import BackoffModel
+from lmduel.baselines.ngrams.budget import MOST_NGRAMS
 from lmduel.corpora.sources import open_bytes
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.vocabulary import Vocabulary
@@ -28,6 +27,7 @@ from lmduel.errors import InputError
 from lmduel.files import PathLike
 from lmduel.memory import require_memory
 from lmduel.model import HIGHEST_ORDER
+from lmduel.threads import in_threads
 
 _CHUNK_BYTES = 1 << 22
 _HEADING = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[^\S\n]*\n")

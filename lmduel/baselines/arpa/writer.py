@@ -10,11 +10,12 @@ from xopen import xopen
 
 from lmduel import progress
 from lmduel.arrays import Array, Ids
-from lmduel.baselines.backoff import BackoffModel
-from lmduel.compiled import in_threads, inlined, kernel, spans
+from lmduel.baselines.ngrams.backoff import BackoffModel
+from lmduel.compiled import inlined, kernel
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.wordtable import WordTable
 from lmduel.files import PathLike, replacing
+from lmduel.threads import in_threads, spans
 
 TOKENIZER_COMMENT = "# lmduel tokenizer "
 _MILLIONTHS_PER_NAT = 1e6 / math.log(10)

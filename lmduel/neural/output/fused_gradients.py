@@ -6,8 +6,8 @@ Odds are rounded to 15 bits of their sum over a group of words, or over a block 
 import numpy as np
 
 from lmduel.arrays import Array
-from lmduel.compiled import fast_math_kernel, in_threads, spans, thread_count
-from lmduel.neural.fused import (
+from lmduel.compiled import fast_math_kernel
+from lmduel.neural.output.fused import (
     BLOCK,
     GROUP,
     LARGEST,
@@ -17,7 +17,8 @@ from lmduel.neural.fused import (
     round_events,
     round_words,
 )
-from lmduel.neural.tiles import COLUMNS, ROWS, aligned, multiply, pair
+from lmduel.neural.output.tiles import COLUMNS, ROWS, aligned, multiply, pair
+from lmduel.threads import in_threads, spans, thread_count
 
 _TINY = np.float32(1e-30)
 

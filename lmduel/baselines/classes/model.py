@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from lmduel.arrays import Floats, Ids
-from lmduel.baselines.budget import require_room_to_count
-from lmduel.baselines.class_files import read_classes
-from lmduel.baselines.exchange import Exchange
+from lmduel.baselines.classes.exchange import Exchange
+from lmduel.baselines.classes.files import read_classes
 from lmduel.baselines.kneser_ney import KneserNey, KneserNeySettings
+from lmduel.baselines.ngrams.budget import require_room_to_count
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary, count_words
@@ -68,6 +68,7 @@ class ClassModel(Model):
             counts[unseen] = max(int(np.sum(counts == 1)), 1) / np.count_nonzero(unseen)
         self.classes, self.share = classes, counts / np.bincount(classes, counts)[classes]
         self.sequence = self._over_classes(order)
+        self.sequence.noted_from = 2  # no class is rare, so order 1 always falls back, harmlessly
         self.sequence.fit(Training(classes[train], train[:0]))
         self.notes += self.sequence.notes
         self.details["c"] = len(self.sequence.vocabulary) - (self.vocabulary.eos >= 0)

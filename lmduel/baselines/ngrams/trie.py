@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lmduel.arrays import Array, Ids
-from lmduel.compiled import kernel, over_spans
+from lmduel.compiled import kernel
 from lmduel.instructions import WINDOW, matching_bits, trailing_zeros
 from lmduel.model import State
+from lmduel.threads import over_spans
 
 ABSENT = -1
 _LANES = 512

@@ -7,12 +7,13 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from lmduel import progress
 from lmduel.arrays import Array, Ids
-from lmduel.baselines.backoff import BackoffModel
-from lmduel.baselines.counts import Counts, count_ngrams
-from lmduel.baselines.ngram import OrderSettings
-from lmduel.baselines.prune import prune
-from lmduel.compiled import kernel, over_spans
+from lmduel.baselines.ngrams.backoff import BackoffModel
+from lmduel.baselines.ngrams.counts import Counts, count_ngrams
+from lmduel.baselines.ngrams.model import OrderSettings
+from lmduel.baselines.ngrams.prune import prune
+from lmduel.compiled import kernel
 from lmduel.model import Training
+from lmduel.threads import over_spans
 
 
 class SmootherSettings(OrderSettings):
@@ -30,6 +31,7 @@ class SmootherSettings(OrderSettings):
 
 class Smoother(BackoffModel):
     settings: SmootherSettings
+    noted_from = 1  # the lowest order at which a fallback is worth a note
 
     @abstractmethod
     def estimate(self, counts: Counts, keep: Array) -> tuple[Array, Array]:
@@ -51,7 +53,7 @@ class Smoother(BackoffModel):
         self.adopt(trie, prob, backoff)
 
     def note_fallback(self, orders: list[int], what: str) -> None:
-        if orders:
+        if orders := [order for order in orders if order >= self.noted_from]:
             listed = f"order{'s' * (len(orders) > 1)} {', '.join(map(str, orders))}"
             self.notes.append(f"the counts leave discounts undefined at {listed}, so {what}")
 

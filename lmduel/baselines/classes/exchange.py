@@ -11,7 +11,7 @@ import numpy as np
 
 from lmduel import progress
 from lmduel.arrays import Array, Floats, Ids
-from lmduel.baselines.counts import count_ngrams
+from lmduel.baselines.ngrams.counts import count_ngrams
 from lmduel.compiled import inlined, kernel
 from lmduel.corpora.vocabulary import Vocabulary
 

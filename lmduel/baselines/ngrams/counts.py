@@ -12,9 +12,10 @@ import numpy as np
 
 from lmduel import progress
 from lmduel.arrays import Array, Ids
-from lmduel.baselines.trie import Trie
-from lmduel.compiled import in_threads, kernel, thread_count
+from lmduel.baselines.ngrams.trie import Trie
+from lmduel.compiled import kernel
 from lmduel.corpora.vocabulary import Vocabulary, count_words
+from lmduel.threads import in_threads, thread_count
 
 
 @dataclass(frozen=True)

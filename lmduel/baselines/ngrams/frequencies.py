@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmduel.arrays import Array, Ids
-from lmduel.baselines.counts import count_ngrams
-from lmduel.baselines.trie import Match, Trie
+from lmduel.baselines.ngrams.counts import count_ngrams
+from lmduel.baselines.ngrams.trie import Match, Trie
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.model import State
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lmduel.arrays import Array, Floats, Ids
-from lmduel.neural.softmax import Prior
+from lmduel.neural.output.loss import Prior
 from lmduel.neural.table import Table
 
 

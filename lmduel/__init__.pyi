@@ -1,0 +1,29 @@
+from .api.inventory import clear_cache as clear_cache
+from .api.inventory import describe_corpus as describe_corpus
+from .api.inventory import list_cache as list_cache
+from .api.inventory import list_corpora as list_corpora
+from .api.language_model import LanguageModel as LanguageModel
+from .api.language_model import load as load
+from .api.runs import Run as Run
+from .api.runs import export as export
+from .api.runs import report as report
+from .api.runs import run as run
+from .api.studies import learning_curve as learning_curve
+from .api.studies import transfer as transfer
+from .api.tracking import add_to_history as add_to_history
+from .api.tracking import assert_no_regression as assert_no_regression
+from .api.tracking import baseline as baseline
+from .api.tracking import check as check
+from .api.tracking import history as history
+from .api.training import train as train
+from .corpora.corpus import Corpus as Corpus
+from .corpora.loading import load_corpus as load_corpus
+from .errors import InputError as InputError
+from .errors import LmduelError as LmduelError
+from .errors import ModelError as ModelError
+from .harness.registry import register as register
+from .model import Model as Model
+from .model import Settings as Settings
+from .model import Training as Training
+
+__version__: str

@@ -1,0 +1,64 @@
+"""A model's file has the format that its name says: ARPA, word classes, or lmduel's own."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from lmduel.arrays import Ids
+from lmduel.baselines.arpa.static import as_backoff
+from lmduel.baselines.arpa.writer import write_arpa
+from lmduel.baselines.classes.files import write_classes
+from lmduel.baselines.classes.model import ClassModel
+from lmduel.baselines.ngrams.model import NgramModel
+from lmduel.corpora.sources import ending
+from lmduel.errors import InputError
+from lmduel.evaluation import perplexity
+from lmduel.files import require_writable
+from lmduel.harness.saving import save_model
+from lmduel.mixture import Mixture
+from lmduel.model import Model
+from lmduel.never_seen import NeverSeenShare
+from lmduel.tensorfile import is_tensor_file
+
+
+def require_suitable(path: Path, kinds: Iterable[type[Model]]) -> None:
+    """For a model whose parts are of these classes. It may replace a model, but no other file."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; --out names the model's file")
+    if ending(path) == ".arpa":
+        for kind in kinds:
+            if not issubclass(kind, NgramModel | Mixture | NeverSeenShare):
+                raise InputError(
+                    f"ARPA holds only word n-gram models and their mixtures, not {kind.__name__}; "
+                    "choose a name that does not end in .arpa"
+                )
+    elif ending(path) == ".classes":
+        if not any(issubclass(kind, ClassModel) for kind in kinds):
+            raise InputError("only a class model has classes to write, such as clusters:c=150")
+    elif path.is_file() and path.stat().st_size and not is_tensor_file(path):
+        raise InputError(f"{path} exists and is not an lmduel model; choose another --out")
+    if not path.exists():
+        require_writable(path.parent)
+
+
+def write_model(model: Model, path: Path, reference: Ids | None) -> list[str]:
+    """Returns what the user should know about the file."""
+    require_suitable(path, map(type, model.walk()))
+    if ending(path) == ".arpa":
+        write_arpa(static := as_backoff(model), path)
+        return [] if static is model else [_approximation(model, static, reference)]
+    if ending(path) == ".classes":
+        classes = next(one for one in model.walk() if isinstance(one, ClassModel))
+        write_classes(classes.classes, classes.vocabulary, path)
+        return []
+    save_model(model, path)
+    looks_foreign = path.suffix.lower() in (".bin", ".binary", ".klm", ".gz")
+    return [f"only lmduel reads {path}; a decoder needs .arpa or .arpa.gz"] * looks_foreign
+
+
+def _approximation(model: Model, static: Model, reference: Ids | None) -> str:
+    note = "the ARPA file is a static interpolation"
+    if reference is None or not len(reference):
+        return note
+    live, written = (perplexity(one.log_probs(reference)) for one in (model, static))
+    change = written / live - 1
+    return f"{note}: validation perplexity goes from {live:.2f} to {written:.2f} ({change:+.2%})"

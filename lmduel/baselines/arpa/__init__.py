@@ -1,0 +1,1 @@
+"""Back-off models from and for other toolkits."""

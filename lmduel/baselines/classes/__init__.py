@@ -1,0 +1,1 @@
+"""Word classes: finding them, and the n-gram over them."""

@@ -1,0 +1,1 @@
+"""The one n-gram store, and what the models over it share."""

@@ -1,0 +1,1 @@
+"""Output layers: from a body's output to probabilities and gradients."""
