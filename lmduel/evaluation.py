@@ -20,9 +20,9 @@ def log10_total(log_probs: Array) -> float:
 
 def mix(log_probs: Array, weights: Array) -> Floats:
     """log Σ weight · p, from (events, parts) scores and weights that broadcast to them."""
-    highest = np.maximum(log_probs.max(axis=1), -1e300)
+    largest = np.maximum(log_probs.max(axis=1), -1e300)
     with np.errstate(divide="ignore"):
-        return highest + np.log((np.exp(log_probs - highest[:, None]) * weights).sum(axis=1))
+        return largest + np.log((np.exp(log_probs - largest[:, None]) * weights).sum(axis=1))
 
 
 def ratio_interval(baseline: Array, contender: Array) -> tuple[float, float]:
@@ -43,6 +43,13 @@ def ratio_interval(baseline: Array, contender: Array) -> tuple[float, float]:
     pivots = (draws.mean(axis=1) - means.mean()) / np.maximum(draws.std(axis=1), 1e-3 * spread)
     reach = min(float(np.quantile(np.abs(pivots), 0.95)) * spread, 500.0)
     return math.exp(centre - reach), math.exp(centre + reach)
+
+
+def highest(values: Array, count: int) -> Array:
+    """The places of the largest values, in order; of two equal ones, the earlier comes first."""
+    count = min(count, len(values))
+    places = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
 def spread_sample(events: int, size: int) -> Array:

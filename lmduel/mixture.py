@@ -6,7 +6,7 @@ from pydantic import PositiveFloat
 from lmduel.arrays import Array, Floats, Ids
 from lmduel.compiled import kernel
 from lmduel.evaluation import mix, perplexity
-from lmduel.model import Model, Settings, State, Training
+from lmduel.model import Model, Settings, State, Training, line_by_line
 
 NO_VALIDATION = "too little text to hold any out, so the weights are fixed and equal"
 
@@ -20,7 +20,7 @@ class Mixture(Model):
 
     settings: MixtureSettings
     needs_valid = True
-    reach = 1  # how many events back the weights can depend on
+    reach = 0  # how many events back the weights can depend on
 
     def fit(self, data: Training) -> None:
         self.parts = list(data.parts)
@@ -49,8 +49,14 @@ class Mixture(Model):
     def log_probs(self, ids: Ids) -> Floats:
         return mix(self._part_scores(ids), self.weights_along(ids))
 
+    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+        scores = np.stack([part.log_probs_alone(ids, starts) for part in self.parts], axis=1)
+        weights = line_by_line(self.weights_along, ids, starts) if self.reach else self.weights
+        return mix(scores, weights)
+
     def distribution(self, history: Ids) -> Floats:
-        weights = self.weights_along(np.append(history[-self.reach :], np.int32(0)))[-1]
+        recent = history[max(0, len(history) - self.reach) :]
+        weights = self.weights_along(np.append(recent, np.int32(0)))[-1]
         return weights @ np.stack([part.distribution(history) for part in self.parts])
 
     def state(self) -> State:

@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Literal, get_origin, get_type_hints
 
@@ -64,6 +65,10 @@ class Training:
     checkpoint: Path | None = None  # a file in which a long fit may keep its progress
 
 
+def line_by_line(compute: Callable[[Ids], Floats], ids: Ids, starts: Array) -> Floats:
+    return np.concatenate([compute(ids[a:b]) for a, b in pairwise(starts.tolist()) if a < b])
+
+
 class Model(ABC):
     """A distribution over the next word, given the words since the start of the text."""
 
@@ -120,6 +125,15 @@ class Model(ABC):
     def forgets_at_sentence_end(self) -> bool:
         """True lets many lines that are scored on their own go through `log_probs` together."""
         return False
+
+    def log_probs_alone(self, ids: Ids, starts: Array) -> Floats:
+        """`log_probs` where each line, from one of `starts` to the next, begins from nothing."""
+        if self.forgets_at_sentence_end() and self.vocabulary.eos >= 0:
+            return self.log_probs(ids)
+        return self._score_lines(ids, starts)
+
+    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+        return line_by_line(self.log_probs, ids, starts)
 
     def remember(self, ids: Ids, log_probs: Floats) -> None:
         self._remembered.append((ids, log_probs))

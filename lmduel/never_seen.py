@@ -6,7 +6,7 @@ share of its `<unk>` that they have in the validation text.
 
 import numpy as np
 
-from lmduel.arrays import Floats, Ids
+from lmduel.arrays import Array, Floats, Ids
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary, count_words
 from lmduel.model import Model, Settings, State, Training
@@ -36,6 +36,9 @@ class NeverSeenShare(Model):
 
     def log_probs(self, ids: Ids) -> Floats:
         return self.parts[0].scored(self.reduced[ids]) + np.log(self.share)[ids]
+
+    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+        return self.parts[0].log_probs_alone(self.reduced[ids], starts) + np.log(self.share)[ids]
 
     def distribution(self, history: Ids) -> Floats:
         return self.parts[0].distribution(self.reduced[history])[self.reduced] * self.share

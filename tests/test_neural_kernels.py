@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import fitted
+from support import TINY_NPLM, fitted, sentences, trained
 from torch.nn import functional
 
 from lmduel.model import Training
@@ -87,7 +87,7 @@ def test_scores_agree_with_float64(words, scale, events):
     top[1::3] = top[::3][: len(top[1::3])]  # neighbours with one context share their normaliser
     logits = top.double() @ layer.vectors.weight.double().T + layer.bias.weight.T
     expected = logits.log_softmax(1)[range(events), targets].numpy()
-    assert layer.scorer()(top, targets, None) == pytest.approx(expected, abs=1e-3)
+    assert layer.scorer(1000)(top, targets) == pytest.approx(expected, abs=1e-3)
 
 
 def test_rounded_vectors_cannot_overflow():
@@ -163,3 +163,20 @@ def test_a_step_on_another_device_stays_there(corpus, monkeypatch, family, keys)
     assert trainer.record.steps == 2 and all(
         w.is_meta for w in trainer._state() if w.is_floating_point()
     )
+
+
+@pytest.mark.parametrize("base", ["kn:n=1", "kn:n=4", "katz:n=3", "wb:n=3,prune=1e-4"])
+@pytest.mark.parametrize("words", [120, 12_000])  # the second is summed in 16-bit integers
+def test_a_residual_networks_sparse_sum_equals_the_dense_one(base, words):
+    spec = f'residual:n=3,h=16,m=8,epochs=1,batch=512,folds=2,trust=0.9,base="{base}"'
+    model = trained(spec, sentences(2500, words=words))
+    assert (len(model.vocabulary) > 2000) == (words > 120)
+    ids = model.vocabulary.encode(sentences(40, seed=1, words=words))
+    dense = [np.log(model.distribution(ids[:at])[ids[at]]) for at in range(len(ids))]
+    assert model.log_probs(ids) == pytest.approx(dense, abs=3e-4)
+
+
+def test_training_does_not_mind_a_callers_no_grad(corpus):
+    with torch.no_grad():
+        inside = fitted(TINY_NPLM, corpus).log_probs(corpus.test)
+    assert np.array_equal(inside, fitted(TINY_NPLM, corpus).log_probs(corpus.test))

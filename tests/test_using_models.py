@@ -190,3 +190,25 @@ def test_neighbors_are_alike_and_vectors_export(cli):
 def test_a_users_error_is_one_line(cli, model, arguments, cause):
     assert cause in cli(*arguments.split(), status=2).err
     assert Path("t.txt").read_text().splitlines() == LINES
+
+
+@pytest.mark.parametrize("sentences_are", ["lines", "none"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "kn+cache@context",
+        "jm+kn@bins",
+        f"cache+{TINY_NPLM}",
+        f"{TINY_NPLM},summaries=2",
+        f"{TINY_NPLM},softmax=tree",
+        "lstm:m=8,h=8,layers=2,epochs=1",
+        "residual:n=3,h=8,m=8,epochs=1,folds=2",
+    ],
+)
+def test_lines_scored_together_score_as_each_does_by_itself(spec, sentences_are):
+    model = lmduel.train(spec, sentences(150), sentences=sentences_are)
+    pool = " ".join(sentences(60, seed=1)).split()
+    lines = [" ".join(pool[size : 2 * size]) for size in (3, 1, 31, 70, 32, 3, 33, 2)]
+    lines.insert(4, " ".join(pool[:300]))
+    expected = np.concatenate([model.score([line]).log_probs for line in lines])
+    assert model.score(lines, lines_alone=True).log_probs == pytest.approx(expected, abs=1e-5)

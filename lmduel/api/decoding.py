@@ -4,14 +4,14 @@ import numpy as np
 
 from lmduel.arrays import Floats, Ids
 from lmduel.corpora.tokens import UNK
+from lmduel.evaluation import highest
 from lmduel.model import Model
 
 
-def _next_log_probs(model: Model, history: Ids) -> Floats:
-    with np.errstate(divide="ignore"):
-        scores = np.log(model.distribution(history))
-    scores[UNK] = -np.inf
-    return scores
+def _next_probs(model: Model, history: Ids) -> Floats:
+    probs = np.array(model.distribution(history), float)
+    probs[UNK] = 0
+    return probs
 
 
 def draw(
@@ -23,13 +23,12 @@ def draw(
     chance: np.random.RandomState,
 ) -> Ids:
     for _ in range(length):
-        scores = _next_log_probs(model, history)
-        if top_k:
-            scores[np.argsort(-scores, kind="stable")[top_k:]] = -np.inf
-        word = int(scores.argmax())
+        probs = _next_probs(model, history)
+        word = int(probs.argmax())
         if temperature:
-            weights = np.exp((scores - scores[word]) / temperature)
-            word = chance.choice(len(weights), p=weights / weights.sum())
+            words = highest(probs, top_k) if top_k else np.arange(len(probs))
+            ends = np.cumsum((probs[words] / probs[word]) ** (1 / temperature))
+            word = words[ends.searchsorted(chance.random_sample() * ends[-1], "right")]
         history = np.append(history, np.int32(word))
         if word == model.vocabulary.eos:
             break
@@ -45,8 +44,9 @@ def beam_search(model: Model, history: Ids, length: int, width: int) -> list[Ids
             if len(words) > len(history) and words[-1] == model.vocabulary.eos:
                 longer.append((total, words))
                 continue
-            scores = _next_log_probs(model, words)
-            best = np.argsort(-scores, kind="stable")[: min(width, len(scores) - 1)]
-            longer += [(total + scores[word], np.append(words, np.int32(word))) for word in best]
+            probs = _next_probs(model, words)
+            for word in highest(probs, width):
+                if probs[word]:
+                    longer.append((total + np.log(probs[word]), np.append(words, np.int32(word))))
         beam = sorted(longer, key=lambda entry: -entry[0])[:width]
     return [words for _, words in beam]

@@ -9,6 +9,7 @@ import numpy as np
 from lmduel.arrays import Floats
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
+from lmduel.evaluation import highest
 from lmduel.files import PathLike, replacing
 from lmduel.reports.charts import Panel, Series
 
@@ -31,7 +32,7 @@ class Features:
         """By the cosine."""
         directions, own = self._directions(), self._id(word)
         cosines = directions @ directions[own]
-        ranked = np.argsort(-cosines, kind="stable")
+        ranked = highest(cosines, count + 1)
         return {self.vocabulary.words[k]: float(cosines[k]) for k in ranked[ranked != own][:count]}
 
     def write(self, path: PathLike) -> None:

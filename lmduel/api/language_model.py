@@ -17,6 +17,7 @@ from lmduel.arrays import Ids
 from lmduel.baselines.arpa.reader import read_arpa
 from lmduel.corpora.sources import Source, documents, name_of, one_line
 from lmduel.errors import InputError
+from lmduel.evaluation import highest
 from lmduel.files import PathLike
 from lmduel.harness.saving import load_model
 from lmduel.harness.user_files import import_file
@@ -72,7 +73,7 @@ class LanguageModel:
         """The likeliest words after the start of a sentence, with their probabilities."""
         _require_positive(top=top)
         probs = self.model.distribution(self.vocabulary.history(one_line(context)))
-        ranked = np.argsort(-probs, kind="stable")[:top]
+        ranked = highest(probs, top)
         return {self.vocabulary.words[word]: float(probs[word]) for word in ranked}
 
     def predict(self, context: str = "", top: int = 10) -> DataFrame:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,10 +27,9 @@ class Score:
         events, ends = model.vocabulary.events(text), text.sentence_ends()
         is_stream = model.vocabulary.eos < 0
         starts = np.r_[0, ends - np.arange(1, len(ends) + 1) * is_stream]
-        if not lines_alone or (model.forgets_at_sentence_end() and not is_stream):
-            return Score(text, events, model.log_probs(events), starts)
-        lines = [model.log_probs(events[a:b]) for a, b in pairwise(starts.tolist()) if a < b]
-        return Score(text, events, np.concatenate([np.empty(0), *lines]), starts)
+        if lines_alone and len(events):
+            return Score(text, events, model.log_probs_alone(events, starts), starts)
+        return Score(text, events, model.log_probs(events), starts)
 
     @property
     def tokens(self) -> int:

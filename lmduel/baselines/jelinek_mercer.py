@@ -25,20 +25,20 @@ class JelinekMercer(NgramModel):
         self.trie = self.seen.trie
         match = self.seen.match(data.valid, self.vocabulary)
         bins = self.seen.bins(match)
-        self.weights = tune_weights_by_bin(self._terms(match), bins, self.seen.bin_count)
+        self.weights = tune_weights_by_bin(self._terms(match).T, bins, self.seen.bin_count)
         if not len(data.valid):
             self.notes.append(NO_VALIDATION)
 
     def _terms(self, match: Match) -> Floats:
-        """(queries, order + 1): the uniform distribution, then f at each order."""
+        """(order + 1, queries): the uniform distribution, then f at each order."""
         terms = [np.full(match.ngrams.shape[1], 1 / len(self.vocabulary))]
         for ngrams, total in zip(match.ngrams, self.seen.context_counts(match), strict=True):
             count = np.where(ngrams == ABSENT, 0, self.seen.count[ngrams])
             terms.append(np.where(total > 0, count / np.maximum(total, 1), terms[-1]))
-        return np.stack(terms, axis=1)
+        return np.stack(terms)
 
     def score(self, match: Match) -> Floats:
-        return np.log((self._terms(match) * self.weights[self.seen.bins(match)]).sum(axis=1))
+        return np.log((self._terms(match) * self.weights[self.seen.bins(match)].T).sum(axis=0))
 
     def state(self) -> State:
         return self.seen.state() | {"weights": self.weights}

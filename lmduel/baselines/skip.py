@@ -57,9 +57,8 @@ class SkipNgram(Model):
         return self.table.score(self.table.trie.match_rows(self._histories(ids), ids))
 
     def distribution(self, history: Ids) -> Floats:
-        recent = self._histories(np.append(history[-HIGHEST_ORDER:], np.int32(0)))[-1:]
-        words = np.arange(len(self.vocabulary), dtype=np.int32)
-        return np.exp(self.table.score(self.table.trie.match_rows(recent, words)))
+        recent = self._histories(np.append(history[-HIGHEST_ORDER:], np.int32(0)))[-1]
+        return np.exp(self.table.score(self.table.trie.match_every_word(recent)))
 
     def state(self) -> State:
         return self.table.state()

@@ -1,5 +1,7 @@
 """The command line: parse, call the library, print. The library is imported only once needed."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -9,6 +11,9 @@ from lmduel.cli.app import app
 
 
 def main() -> None:
+    # numba and torch make many lasting objects, and sweeping them is a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         # A file or a pipe gets UTF-8, as it is read, whatever the system's code page.
         encoding = None if stream.isatty() else "utf-8"

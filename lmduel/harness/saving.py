@@ -1,6 +1,6 @@
 """The native model file: a model and its parts as arrays and JSON, never as code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -36,32 +36,33 @@ def pack(model: Model, elsewhere: Mapping[int, str]) -> tuple[State, Facts]:
     models: list[Facts] = []
     vocabularies: list[Vocabulary] = []
     places: dict[int, int | str] = dict(elsewhere)
-
-    def add(one: Model) -> int | str:
-        if id(one) not in places:
-            if (state := one.state()) is None:
-                raise UnsavableError(type(one).__name__)
-            parts = [add(part) for part in one.parts]
-            if one.vocabulary not in vocabularies:
-                vocabularies.append(one.vocabulary)
-            arrays.update({f"{len(models)}/{name}": array for name, array in state.items()})
-            places[id(one)] = len(models)
-            models.append(
-                {
-                    "family": stored_name(one),
-                    "settings": one.settings.model_dump(mode="json"),
-                    "vocabulary": vocabularies.index(one.vocabulary),
-                    "parts": parts,
-                    "notes": one.notes,
-                    "details": one.details,
-                }
-            )
-        return places[id(one)]
-
-    add(model)
+    for one in _parts_first(model, places):
+        if (state := one.state()) is None:
+            raise UnsavableError(type(one).__name__)
+        if one.vocabulary not in vocabularies:
+            vocabularies.append(one.vocabulary)
+        arrays |= {f"{len(models)}/{name}": array for name, array in state.items()}
+        places[id(one)] = len(models)
+        models.append(
+            {
+                "family": stored_name(one),
+                "settings": one.settings.model_dump(mode="json"),
+                "vocabulary": vocabularies.index(one.vocabulary),
+                "parts": [places[id(part)] for part in one.parts],
+                "notes": one.notes,
+                "details": one.details,
+            }
+        )
     for number, vocabulary in enumerate(vocabularies):
         arrays[f"words/{number}"] = np.frombuffer("\n".join(vocabulary.words).encode(), np.uint8)
     return arrays, {"models": models, "tokenizers": [asdict(v.tokenizer) for v in vocabularies]}
+
+
+def _parts_first(model: Model, packed: Container[int]) -> Iterator[Model]:
+    if id(model) not in packed:
+        for part in model.parts:
+            yield from _parts_first(part, packed)
+        yield model
 
 
 def unpack(arrays: State, facts: Facts, elsewhere: Callable[[str], Model] | None = None) -> Model:

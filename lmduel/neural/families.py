@@ -1,11 +1,13 @@
-"""The neural families as models. torch is imported only when one is fitted or loaded."""
+"""The neural families as models. torch is imported only when one is fitted or run."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from lmduel.arrays import Floats, Ids
+from lmduel.arrays import Array, Floats, Ids
 from lmduel.baselines.classes.model import Clusters
+from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.corpora.vocabulary import count_words
-from lmduel.model import Kind, Model, State, Training
+from lmduel.model import Kind, Model, State, Training, line_by_line
 from lmduel.neural.settings import (
     LogBilinearSettings,
     LstmSettings,
@@ -22,13 +24,16 @@ class NeuralModel(Model):
     settings: NeuralSettings
     kind: Kind = "neural"
     seeded = needs_valid = True
+    _restored: State | None = None
 
     def fit(self, data: Training) -> None:
         from lmduel.neural.network import choose_device
         from lmduel.neural.training import Trainer
 
         self.network = self._untrained(data).to(choose_device(data.device))
-        trainer = Trainer(self.network, self.settings, data, self._held_out(data), self._priors)
+        trainer = Trainer(
+            self.network, self.settings, data, self._held_out(data), self._priors, self.log_probs
+        )
         record = trainer.train()
         self.details |= trainer.plan.model_dump()
         self.details |= {"best_epoch": record.best_epoch, "curve": record.curve}
@@ -55,31 +60,44 @@ class NeuralModel(Model):
         return None
 
     def log_probs(self, ids: Ids) -> Floats:
-        return self.network.log_probs(ids, self._priors(ids))
+        return self.network.log_probs(ids)
+
+    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+        return self.network.log_probs(ids, starts)
 
     def distribution(self, history: Ids) -> Floats:
         return self.network.distribution(history, self._priors(history))
 
     def vectors(self) -> Floats:
         """Each word's learned features."""
-        return self.network.features.weight[:-1].cpu().double().numpy()
+        return self.state()["features.weight"][:-1].astype(float)
 
     def state(self) -> State:
+        if self._restored is not None:
+            return self._restored
         return {name: weight.cpu().numpy() for name, weight in self.network.weights().items()}
 
     def restore(self, state: State) -> None:
+        self._restored = state
+
+    @cached_property
+    def network(self) -> "Network":
+        """A restored model's is built on first use, since an export or its vectors need none."""
         import torch
 
         from lmduel.neural.network import Network
 
-        self.network = Network(self.vocabulary, self.settings)
-        for name, weight in self.network.weights().items():
+        network, state = Network(self.vocabulary, self.settings), self.state()
+        for name, weight in network.weights().items():
             weight.copy_(torch.from_numpy(state[name]))
+        self._restored = None
+        return network
 
     def move_to(self, device: str) -> None:
-        from lmduel.neural.network import choose_device
+        if device != "cpu" or self._restored is None:
+            from lmduel.neural.network import choose_device
 
-        self.network.to(choose_device(device))
+            self.network.to(choose_device(device))
 
     def parameters(self) -> int:
         return sum(weight.numel() for weight in self.network.parameters())
@@ -115,9 +133,22 @@ class ResidualNplm(NeuralModel):
     def _held_out(self, data: Training) -> "Priors":
         from lmduel.neural.residual import held_out_priors
 
-        return held_out_priors(self.parts[0], data.train, self.settings.folds, self.settings.trust)
+        return held_out_priors(self._base, data.train, self.settings.folds, self.settings.trust)
 
     def _priors(self, ids: Ids) -> "Priors":
         from lmduel.neural.residual import priors
 
-        return priors(self.parts[0], ids, self.settings.trust)
+        return priors(self._base, ids, self.settings.trust)
+
+    def log_probs(self, ids: Ids) -> Floats:
+        from lmduel.neural import residual_scores
+
+        return residual_scores.log_probs(self.network, self._base, ids, self.settings.trust)
+
+    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+        return line_by_line(self.log_probs, ids, starts)
+
+    @property
+    def _base(self) -> Smoother:
+        assert isinstance(self.parts[0], Smoother)
+        return self.parts[0]

@@ -24,6 +24,10 @@ from lmduel.threads import spans
 
 Priors = Callable[[Array], Prior]
 """From the positions of some events in a text to their prior."""
+Blocks = Iterator[tuple[Array, Tensor]]
+"""The positions of some events, and the body's output for them."""
+
+_SHORT_LINE = 256
 
 
 def choose_device(name: str) -> torch.device:
@@ -84,11 +88,11 @@ class Network(nn.Module):
                 nn.init.constant_(weight, float(name.endswith("weight")))
         self.output.bias.weight[:, 0] = torch.from_numpy(np.log(counts / counts.sum()))
 
-    def windows(self, ids: Ids, starts: Array, length: int) -> Tensor:
+    def windows(self, ids: Ids, starts: Array, length: int, floors: Array | None = None) -> Tensor:
         """The words that `length` events from each start are shown; `<s>` where there are none."""
         at = starts[..., None] + np.arange(-self.body.reach, length - 1)
         words = ids[at.clip(0, len(ids) - 1)].astype(np.int64)
-        hidden = at < 0
+        hidden = at < (0 if floors is None else floors[:, None])
         if self.body.run == 1:
             hidden |= words == self.vocabulary.eos
             for column in range(self.body.reach - 2, -1, -1):
@@ -96,26 +100,52 @@ class Network(nn.Module):
         words[hidden] = self.vocabulary.bos
         return torch.from_numpy(words).to(self.device)
 
-    def tops(self, ids: Ids, start: int = 0) -> Iterator[tuple[Array, Tensor]]:
-        """Places and the body's output for the events from `start` on, a block at a time."""
+    def tops(self, ids: Ids, start: int = 0) -> Blocks:
+        """For the events from `start` on, in order."""
         for low, high in spans(start, len(ids), self._block):
             length = high - low if self.body.recurrent else min(self.body.run, high - low)
             windows = self.windows(ids, np.arange(low, high, length), length)
             yield np.arange(low, high), self.body(self.features(windows))[: high - low]
 
     @torch.no_grad()
-    def log_probs(self, ids: Ids, priors: Priors | None = None) -> Floats:
-        scores, score = np.empty(len(ids)), self.output.scorer()
-        self.body.carried = None
-        done, in_any_order = 0, self.body.run == 1 and not priors
-        for at, top in self._tops_by_context(ids) if in_any_order else self.tops(ids):
-            targets = torch.from_numpy(ids[at]).to(self.device, torch.int64)
-            scores[at] = score(top, targets, priors and priors(at))
-            if (done := done + len(at)) < len(ids):
-                progress.report("scoring", done / len(ids))
+    def log_probs(self, ids: Ids, starts: Array | None = None) -> Floats:
+        """With `starts`, each line from one of them to the next begins from nothing."""
+        if starts is not None:
+            blocks = self._tops_by_line(ids, starts)
+        else:
+            blocks = self._tops_by_context(ids) if self.body.run == 1 else self.tops(ids)
+        scores, score = np.empty(len(ids)), self.output.scorer(len(ids))
+        for at, top, targets in self.with_targets(ids, blocks):
+            scores[at] = score(top, targets)
         return scores
 
-    def _tops_by_context(self, ids: Ids) -> Iterator[tuple[Array, Tensor]]:
+    def with_targets(self, ids: Ids, blocks: Blocks) -> Iterator[tuple[Array, Tensor, Tensor]]:
+        """One pass over a text, which reports its progress."""
+        self.body.carried, done = None, 0
+        for at, top in blocks:
+            yield at, top, torch.from_numpy(ids[at]).to(self.device, torch.int64)
+            if (done := done + len(at)) < len(ids):
+                progress.report("scoring", done / len(ids))
+
+    def _tops_by_line(self, ids: Ids, starts: Array) -> Blocks:
+        """Short lines of like length advance side by side; a long one fills blocks by itself."""
+        lengths, run = np.diff(starts), self.body.run
+        for line in np.flatnonzero(lengths > _SHORT_LINE):
+            self.body.carried, (low, high) = None, starts[line : line + 2]
+            yield from ((low + at, top) for at, top in self.tops(ids[low:high]))
+        short = np.flatnonzero((lengths > 0) & (lengths <= _SHORT_LINE))
+        short = short[np.argsort(lengths[short])]
+        for low, high in spans(0, len(short), self._block // run):
+            firsts, sizes = starts[short[low:high]], lengths[short[low:high]]
+            self.body.carried = None
+            for begin, end in spans(0, sizes[-1], run):
+                top = self.body(
+                    self.features(self.windows(ids, firsts + begin, end - begin, firsts))
+                )
+                inside = np.arange(begin, end) < sizes[:, None]
+                yield (firsts[:, None] + np.arange(begin, end))[inside], top[np.flatnonzero(inside)]
+
+    def _tops_by_context(self, ids: Ids) -> Blocks:
         """Events with one context come together, so that they can share a normaliser."""
         for low, high in spans(0, len(ids), 1 << 18):
             windows = self.windows(ids, np.arange(low, high), 1)

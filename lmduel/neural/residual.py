@@ -11,19 +11,14 @@ from lmduel.arrays import Array, Ids
 from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.compiled import kernel
 from lmduel.memory import require_memory
-from lmduel.model import Model, Training
+from lmduel.model import Training
 from lmduel.neural.network import Priors
 from lmduel.neural.output.loss import Prior
 
 
-def _smoother(model: Model) -> Smoother:
-    assert isinstance(model, Smoother)
-    return model
-
-
-def priors(model: Model, ids: Ids, trust: float) -> Priors:
+def priors(base: Smoother, ids: Ids, trust: float) -> Priors:
     """For the events of `ids`, and for the one after them."""
-    base, ids = _smoother(model), np.append(ids, np.int32(0))
+    ids = np.append(ids, np.int32(0))
 
     def at(places: Array) -> Prior:
         contexts = base.trie.match_text(
@@ -40,12 +35,12 @@ def priors(model: Model, ids: Ids, trust: float) -> Priors:
     return at
 
 
-def held_out_priors(model: Model, train: Ids, folds: int, trust: float) -> Priors:
+def held_out_priors(base: Smoother, train: Ids, folds: int, trust: float) -> Priors:
     """Each training event's prior comes from an n-gram that never saw its part of the text.
 
     They are divided by the target's own, as the loss takes every logit relative to the target's.
     """
-    base, folds = _smoother(model), min(folds, len(train))
+    folds = min(folds, len(train))
     require_memory(16 * len(base.trie) * folds, f"folds={folds}", "lower folds or the base's order")
     cuts = np.linspace(0, len(train), folds + 1).astype(np.int64)
     others, contexts, own = [], [], []

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lmduel import progress
-from lmduel.arrays import Array, Ids
+from lmduel.arrays import Array, Floats, Ids
 from lmduel.corpora.vocabulary import count_words
 from lmduel.errors import ModelError
 from lmduel.evaluation import perplexity, spread_sample
@@ -46,9 +46,11 @@ class Trainer:
         data: Training,
         held_out_priors: Priors | None = None,
         priors_for: Callable[[Ids], Priors | None] = lambda ids: None,
+        log_probs: Callable[[Ids], Floats] | None = None,
     ) -> None:
         self.network, self.settings, self.data = network, settings, data
         self.priors, self.priors_for = held_out_priors, priors_for
+        self.log_probs = log_probs or network.log_probs
         tokens, words = len(data.train), len(network.vocabulary)
         self.plan = settings.planned(tokens, words)
         self.length = min(network.body.run, self.plan.batch, tokens)
@@ -148,7 +150,7 @@ class Trainer:
         if len(valid):
             sample = valid[spread_sample(len(valid), int(np.clip(size, 4000, 20_000)))]
             with progress.listening(lambda step, fraction: None):
-                scores = network.log_probs(sample, self.priors_for(sample))
+                scores = self.log_probs(sample)
             point["valid_loss"] = math.log(perplexity(scores))
         shown = valid if len(valid) else self.data.train
         sample = shown[spread_sample(len(shown), int(np.clip(size / 5, 1000, 4000)))]

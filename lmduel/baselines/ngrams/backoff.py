@@ -32,7 +32,7 @@ class BackoffModel(NgramModel):
 
     def score(self, match: Match) -> Floats:
         scores = np.empty(match.ngrams.shape[1])
-        contexts, ngrams = map(np.ascontiguousarray, match)
+        contexts, ngrams = (np.broadcast_to(nodes, match.ngrams.shape).copy() for nodes in match)
         _back_off(self.log_prob, self.log_backoff, contexts, ngrams, scores)
         return scores
 

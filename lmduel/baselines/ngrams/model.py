@@ -43,8 +43,7 @@ class NgramModel(Model):
         recent = [self.vocabulary.bos, *history[-self.trie.order :].tolist()]
         while self.vocabulary.eos in recent:
             recent = [self.vocabulary.bos, *recent[recent.index(self.vocabulary.eos) + 1 :]]
-        words = np.arange(len(self.vocabulary), dtype=np.int32)
-        return np.exp(self.score(self.trie.match_rows(np.array([recent], np.int32), words)))
+        return np.exp(self.score(self.trie.match_every_word(np.array(recent, np.int32))))
 
     def forgets_at_sentence_end(self) -> bool:
         return True

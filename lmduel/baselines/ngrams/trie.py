@@ -18,7 +18,7 @@ _LANES = 512
 class Match(NamedTuple):
     """For each query, row k holds the node of its last k history words, alone and with the word."""
 
-    contexts: Ids  # (order, queries)
+    contexts: Ids  # (order, queries), or (order, 1) where all have one history
     ngrams: Ids  # (order, queries)
 
 
@@ -124,13 +124,25 @@ class Trie:
         return Match(contexts[:, lead:], ngrams[:, lead:])
 
     def match_rows(self, histories: Ids, words: Ids) -> Match:
-        """Match words after (queries or 1, length) histories, before which nothing is known."""
+        """Match words after (queries, length) histories, before which nothing is known."""
         contexts, ngrams = np.full((2, self.order, len(words)), ABSENT, np.int32)
         contexts[0], ngrams[0] = 0, words + 1
         for length in range(1, min(self.order - 1, histories.shape[1]) + 1):
             contexts[length] = self.find(histories[:, -length:])
             ngrams[length] = self.children(contexts[length], words)
         return Match(contexts, ngrams)
+
+    def match_every_word(self, history: Ids) -> Match:
+        """After one history: its contexts list their words, so none need be searched for."""
+        found = self.match_rows(history[None], np.zeros(1, np.int32)).contexts
+        ngrams = np.full((self.order, self.bos - 1), ABSENT, np.int32)
+        ngrams[0] = np.arange(1, self.bos)
+        for length, context in enumerate(found[1:, 0].tolist(), 1):
+            if context != ABSENT:
+                nodes = np.arange(*self.first[context : context + 2])
+                nodes = nodes[self.words[nodes] < self.bos - 1]  # a file may list <s> as a follower
+                ngrams[length, self.words[nodes]] = nodes
+        return Match(found, ngrams)
 
 
 @kernel

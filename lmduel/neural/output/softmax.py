@@ -23,10 +23,11 @@ class Softmax(nn.Module):
         self, top: Tensor, targets: Tensor, words: Tensor, chances: Tensor, prior: Prior | None
     ) -> Tensor:
         """The summed -log p. `words`, in rising order, are the candidates."""
-        own, bias = self._own(top, targets), self.bias(words)[:, 0] - chances.log()
+        own, bias = self.own(top, targets), self.bias(words)[:, 0] - chances.log()
         return BlockedLoss.apply(top, own, self.vectors(words), bias, targets, words, prior)
 
-    def _own(self, top: Tensor, targets: Tensor) -> Tensor:
+    def own(self, top: Tensor, targets: Tensor) -> Tensor:
+        """The targets' logits."""
         return (top * self.vectors(targets)).sum(dim=1) + self.bias(targets)[:, 0]
 
     def logits(self, top: Tensor) -> Tensor:
@@ -38,25 +39,23 @@ class Softmax(nn.Module):
     def likeliest(self, top: Tensor, prior: Prior | None) -> Tensor:
         return self._with_prior(self.logits(top), 0, prior).cpu().argmax(dim=1)
 
-    def scorer(self) -> Callable[[Tensor, Tensor, Prior | None], Floats]:
-        """(top, targets, prior) -> exact log-probabilities, while the weights stay as they are."""
+    def scorer(self, events: int) -> Callable[[Tensor, Tensor], Floats]:
+        """(top, targets) -> exact log-probabilities, while the weights stay as they are."""
         weight = self.vectors.weight[: self.words]
-        if not (weight.is_cpu and fused.pays_off(*weight.shape)):
+        if not (weight.is_cpu and fused.pays_off(*weight.shape) and events >= fused.BLOCK):
             return self.log_probs
         rounded = fused.round_words(weight.numpy(), self.bias.weight[:, 0].numpy())
 
-        def score(top: Tensor, targets: Tensor, prior: Prior | None) -> Floats:
-            if prior:
-                return self.log_probs(top, targets, prior)
-            own = self._own(top, targets).numpy()
+        def score(top: Tensor, targets: Tensor) -> Floats:
+            own = self.own(top, targets).numpy()
             scores = fused.log_probs(top.numpy(), own, targets.numpy(), rounded)
             again = np.flatnonzero(np.isnan(scores))
-            scores[again] = self.log_probs(top[again], targets[again], None)
+            scores[again] = self.log_probs(top[again], targets[again])
             return scores
 
         return score
 
-    def log_probs(self, top: Tensor, targets: Tensor, prior: Prior | None) -> Floats:
+    def log_probs(self, top: Tensor, targets: Tensor, prior: Prior | None = None) -> Floats:
         scores = top.new_empty(len(top))
         for low, high in spans(0, len(top), block_rows(self.words, top.device)):
             logits = self._with_prior(self.logits(top[low:high]), low, prior)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lmduel.arrays import Array, Floats, Ids
+from lmduel.compiled import kernel
 from lmduel.neural.output.loss import Prior
 from lmduel.neural.table import Table
 
@@ -64,9 +65,8 @@ class TreeSoftmax(nn.Module):
 
     def _choices(self, top: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         place, row, side = self.paths(targets.cpu().numpy())
-        logits = (functional.embedding(place, top) * self.vectors(row)).sum(1) + self.bias(row)[
-            :, 0
-        ]
+        products = functional.embedding(place, top) * self.vectors(row)
+        logits = products.sum(1) + self.bias(row)[:, 0]
         return place, functional.logsigmoid(side * logits)
 
     def loss(
@@ -74,8 +74,8 @@ class TreeSoftmax(nn.Module):
     ) -> Tensor:
         return -self._choices(top, targets)[1].sum()
 
-    def scorer(self) -> Callable[[Tensor, Tensor, Prior | None], Floats]:
-        def score(top: Tensor, targets: Tensor, prior: Prior | None) -> Floats:
+    def scorer(self, events: int) -> Callable[[Tensor, Tensor], Floats]:
+        def score(top: Tensor, targets: Tensor) -> Floats:
             place, logs = self._choices(top, targets)
             return np.bincount(place.cpu().numpy(), logs.cpu().numpy(), len(top)).astype(float)
 
@@ -85,13 +85,20 @@ class TreeSoftmax(nn.Module):
         return self.distributions(top).argmax(dim=1)
 
     def distributions(self, top: Tensor, prior: Prior | None = None) -> Tensor:
-        logits = torch.addmm(self.bias.weight[:-1], self.vectors.weight[:-1], top.T).cpu().double()
-        children = self.children_of.cpu()
-        probs = torch.ones(2 * self.words - 1, len(top), dtype=torch.float64)
-        rows = torch.tensor([self.words - 2])
-        while len(rows):  # one depth at a time, from the root
-            probs[children[rows, 0]] = probs[self.words + rows] * (-logits[rows]).sigmoid()
-            probs[children[rows, 1]] = probs[self.words + rows] * logits[rows].sigmoid()
-            below = children[rows].flatten() - self.words
-            rows = below[below >= 0]
-        return probs[: self.words].T
+        logits = torch.addmm(self.bias.weight[:-1, 0], top, self.vectors.weight[:-1].T)
+        odds = logits.clamp_(-80, 80).exp_().cpu().numpy()
+        return torch.from_numpy(_pour(self.children_of.cpu().numpy(), odds))
+
+
+@kernel
+def _pour(children: Array, odds: Array) -> Floats:
+    """From the root, which is last, each inner node divides its probability by its odds."""
+    words = len(children) + 1
+    probs, reached = np.empty((len(odds), words)), np.ones(2 * words - 1)
+    for event in range(len(odds)):
+        for row in range(words - 2, -1, -1):
+            left = reached[words + row] / (1.0 + odds[event, row])
+            reached[children[row, 0]], reached[children[row, 1]] = left, left * odds[event, row]
+        for word in range(words):
+            probs[event, word] = reached[word]
+    return probs
