@@ -183,6 +183,16 @@ def test_local_processes_give_the_same_figures(corpus):
     )
 
 
+def test_a_killed_local_workers_training_leaves_its_checkpoint(corpus):
+    def stop_once_saved(step, fraction):
+        if list(Path(".cache").rglob("[!.]*.checkpoint")):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), progress.listening(stop_once_saved):
+        lmduel.run(corpus, models=["nplm:h=8,m=8,epochs=300"], jobs=2)
+    assert list(Path(".cache").rglob("[!.]*.checkpoint"))
+
+
 def test_a_dask_cluster_gives_the_same_figures_when_a_worker_dies(corpus, tmp_path):
     distributed = require_module("distributed")
     models = [*MODELS, TINY_NPLM, f"{TINY_NPLM},direct=yes", f"kn+{TINY_NPLM}"]

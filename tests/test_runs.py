@@ -156,6 +156,14 @@ def test_a_shared_model_is_fitted_once(corpus):
     assert len(lmduel.list_cache()) == 6  # kn, wb, their mixture, one clustering, two class models
 
 
+def test_a_shared_model_is_counted_and_saved_once(corpus):
+    run = lmduel.run(corpus, models=["kn", "wb", "(kn+wb)+kn"])
+    kn, wb, both = run.table.parameters
+    assert both == kn + wb + 2
+    lmduel.export(run, "(kn+wb)+kn", "m.lm")
+    assert len(lmduel.load("m.lm").model.walk()) == 4
+
+
 def test_a_failed_row_does_not_cost_the_others(cli, text_file):
     bad = f"{TINY_NPLM},recipe=paper,rate=50"
     done = cli(

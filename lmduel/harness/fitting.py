@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import time
 from contextlib import nullcontext
 from typing import Any
 from weakref import WeakValueDictionary
@@ -11,6 +10,7 @@ import numpy as np
 
 from lmduel import progress
 from lmduel.arrays import Floats, Ids
+from lmduel.compiled import stopwatch
 from lmduel.errors import LmduelError, ModelError, in_one_line
 from lmduel.evaluation import spread_sample
 from lmduel.harness import inputs, registry
@@ -90,9 +90,9 @@ class Fitter:
             importlib.import_module("lmduel.neural.training")  # not part of the model's cost
         audited = all(spec.model.auditable for spec in node.spec.walk())
         with nullcontext() if registry.is_ours(family) else inputs.recording():
-            began = time.perf_counter()
-            model = self.fit(node, parts)
-            fit_seconds = time.perf_counter() - began
+            with stopwatch() as elapsed:
+                model = self.fit(node, parts)
+                fit_seconds = elapsed()
             scores, score_seconds = _score(model, scored_splits(data), audited)
         read = {} if registry.is_ours(family) else inputs.digests(type(model).__module__)
         for part in node.parts:
@@ -133,9 +133,9 @@ def _score(model: Model, splits: dict[str, Ids], audited: bool) -> tuple[dict[st
             continue
         with progress.within(split):
             progress.report("scoring")
-            began = time.perf_counter()
-            scores[split] = checked_scores(model, ids, split)
-            seconds += is_main * (time.perf_counter() - began)
+            with stopwatch() as elapsed:
+                scores[split] = checked_scores(model, ids, split)
+                seconds += is_main * elapsed()
             if audited and is_main:
                 audit(model, ids, scores[split], split)
     return scores, seconds

@@ -1,0 +1,38 @@
+"""Files that earlier releases wrote. They are never made again; a new format adds a folder."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import lmduel
+from lmduel.evaluation import perplexity
+
+VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name, autouse=True)
+def _stored(request, tmp_path, no_plots):
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+
+
+def test_a_model_of_every_family_scores_as_it_did():
+    expected = [float(line) for line in Path("every-family.scores").read_text("utf-8").split()]
+    model = lmduel.load("every-family.lm").model
+    found = [
+        lmduel.LanguageModel(one).score("text.txt").log10_prob for one in (model, *model.parts)
+    ]
+    assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_run_renders_exports_and_repeats():
+    run = lmduel.report("run")
+    assert list(run.table.name) == ["kn:n=2", "kn:n=2+cache"]
+    corpus, model = lmduel.load_corpus("text.txt"), lmduel.export(run, "kn:n=2+cache").model
+    assert perplexity(model.log_probs(corpus.test)) == pytest.approx(run.table.test_ppl[1])
+    assert lmduel.check(lmduel.run(suite="baseline.json"), "baseline.json")
+
+
+def test_a_history_goes_on():
+    assert lmduel.add_to_history("run", commit="second") == 2
+    assert list(lmduel.history().table.commit) == ["first", "first", "second", "second"]
