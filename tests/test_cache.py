@@ -232,7 +232,16 @@ def test_a_dask_cluster_gives_the_same_figures_when_a_worker_dies(corpus, tmp_pa
 
             with progress.listening(kill_a_busy_worker):
                 remote = lmduel.run(corpus, models=models, scheduler=client.scheduler.address)
-        assert sum(process.poll() is not None for process in running) == 1
+            assert sum(process.poll() is not None for process in running) == 1
+            address = client.scheduler.address
+
+        def kill_the_scheduler(step, fraction):
+            if "workers" in step:
+                running[0].kill()
+
+        with progress.listening(kill_the_scheduler):
+            lost = lmduel.run(corpus, models=["nplm:epochs=999"], scheduler=address)
+        assert "scheduler went away" in lost.results.rows[0].error
     finally:
         for process in running:
             process.kill()

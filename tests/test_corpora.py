@@ -237,3 +237,13 @@ def test_the_signature_follows_words_and_events_but_not_training_size(corpus, te
 def test_a_token_past_the_limit_is_refused():
     with pytest.raises(InputError, match="--tokenizer chars"):
         load_corpus(["語" * 10_001])
+
+
+@pytest.mark.parametrize("end", [".", "?", "!", "...", ""])
+@pytest.mark.parametrize("marks", ["", '""', "''", "“”", "«»", "()", '("")', '"()"', "\"''\""])
+def test_words_are_nltks_whatever_encloses_a_sentence(marks, end):
+    from nltk.tokenize import NLTKWordTokenizer
+
+    half = len(marks) // 2
+    sentence = f"She said {marks[:half]}we cannot pay $3.50, it's too much{end}{marks[half:]}"
+    assert tokens_of([sentence], tokenizer="words")[:-1] == NLTKWordTokenizer().tokenize(sentence)

@@ -28,7 +28,7 @@ def test_ptb(ptb):
 
 
 def test_sotu_keeps_its_signature():
-    assert load_corpus("sotu").signature == "sotu/11055-650cb826/880c5672"
+    assert load_corpus("sotu").signature == "sotu/11055-650cb826/79d5d3ce"
 
 
 def test_reuters_has_symbols_and_no_capitals():

@@ -72,4 +72,7 @@ def _prepare(chunk: str) -> str:
     if chunk.isalpha():
         return chunk
     chunk = re.sub(r"(?<=\w)’(?=\w)", "'", chunk)
-    return chunk if _is_abbreviation(chunk) else _FINAL_PERIOD.sub(" . ", chunk)
+    if _is_abbreviation(chunk):
+        return chunk
+    # After a space, a straight quotation mark would be taken to open a quotation.
+    return re.sub(r" (?=[\"'])", "", _FINAL_PERIOD.sub(" . ", chunk))

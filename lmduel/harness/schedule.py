@@ -6,7 +6,7 @@ from lmduel import progress
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import Node
 from lmduel.harness.store import Entry
-from lmduel.harness.workers import Outcome, Submit
+from lmduel.harness.workers import SCHEDULER_LOST, Outcome, Submit
 
 INTERRUPTED = "the run was interrupted"
 CARRIES_ON = "finished rows are kept; the same command carries on"
@@ -67,7 +67,7 @@ class Schedule:
 
     def _collect(self, node: Node, future: Future[Outcome]) -> None:
         try:
-            outcome = future.result()
+            outcome = SCHEDULER_LOST if future.cancelled() else future.result()
         except Exception as error:  # the worker died, or could not start the job
             outcome = f"its worker failed: {type(error).__name__}: {error}"
         if isinstance(outcome, bytes):

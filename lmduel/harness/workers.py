@@ -1,5 +1,6 @@
 """Fit nodes in other processes, which share the store, or on other machines, which do not."""
 
+import logging
 import multiprocessing
 import os
 import threading
@@ -15,6 +16,7 @@ from lmduel.harness.graph import Data, Node
 from lmduel.harness.store import Store
 from lmduel.threads import thread_count
 
+SCHEDULER_LOST = "the Dask scheduler went away; the same command carries on"
 Outcome = str | bytes | None  # why the node failed, or the entry's file if it is not stored yet
 Submit = Callable[[Node], Future[Outcome]]
 
@@ -78,19 +80,32 @@ def cluster(data: Data, store: Store, address: str) -> Iterator[Submit]:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler answers at {address}") from None
-    with client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
+    with _quiet_dask(), client:
         # As a task's result, unlike scattered data, it outlives the worker that holds it.
         shared = client.submit(_same, data, key=f"lmduel-data-{data.digest}")
         pool = client.get_executor(pure=False)
 
         def submit(node: Node) -> Future[Outcome]:
             if client.status != "running":
-                return _refused("the Dask scheduler went away; the same command carries on")
+                return _refused(SCHEDULER_LOST)
             parts = {p.key: store.path(p.key).read_bytes() for p in node.walk() if p is not node}
             return pool.submit(_complete_afar, shared, parts, node, code_digest(node.spec.family))
 
         yield submit
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """It logs tracebacks for what a row's error says in a line."""
+    log = logging.getLogger("distributed")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+    finally:
+        log.setLevel(level)
 
 
 def _complete_afar(data: Data, parts: dict[str, bytes], node: Node, code: str) -> Outcome:
