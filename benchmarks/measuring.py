@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -15,25 +16,24 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 LMDUEL = [sys.executable, "-m", "lmduel"]
 
 
-def run_processes(benchmark, *lines, rounds=1, stdin=os.devnull, **environment):
+def peak_megabytes(line, stdin=os.devnull, **environment):
+    """Run a command line."""
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, line)]
+    with Path(stdin).open("rb") as source:
+        done = subprocess.run(
+            launch, stdin=source, capture_output=True, text=True, env=os.environ | environment
+        )
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def run_processes(benchmark, *lines, rounds=1, **how):
     """Time the command lines, one after another."""
-
-    def run():
-        for line in lines:
-            launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, line)]
-            with open(stdin, "rb") as source:  # noqa: PTH123
-                done = subprocess.run(
-                    launch,
-                    stdin=source,
-                    capture_output=True,
-                    text=True,
-                    env=os.environ | environment,
-                )
-            assert done.returncode == 0, done.stderr
-            peak = int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e6
-            benchmark.extra_info["peak_mb"] = max(peak, benchmark.extra_info.get("peak_mb", 0))
-
-    benchmark.pedantic(run, rounds=rounds)
+    peaks = []
+    benchmark.pedantic(
+        lambda: peaks.extend(peak_megabytes(line, **how) for line in lines), rounds=rounds
+    )
+    benchmark.extra_info["peak_mb"] = max(peaks)
 
 
 def generate(path, tokens):

@@ -1,12 +1,14 @@
 """Every command and its Python call, for every family, on three sizes of text.
 
-Commands run as whole processes: warm, and on the tiny text also cold, with nothing compiled yet.
+Commands run as whole processes, warm and cold: with nothing compiled yet. Compiling takes as long
+at every size, so beyond the tiny text only `run` is timed cold.
+Later tests use the files of earlier ones.
 """
 
 import time
 
 import pytest
-from measuring import LMDUEL, run_processes
+from measuring import LMDUEL, peak_megabytes, run_processes
 
 import lmduel
 
@@ -27,8 +29,16 @@ NETWORKS = ["nplm", "nplm:softmax=tree", "lbl", "lstm", "residual"]
 ROWS = ["kn", "jm", "class", "nplm", "kn+nplm"]
 
 
+@pytest.fixture(scope="module")
+def _compiled(work, lines):
+    models = FAMILIES + [f"{spec}{',' if ':' in spec else ':'}epochs=1" for spec in NETWORKS]
+    run = lmduel.run(lines[:4000], models=models, out=work / "warm-up", cache=False)
+    lmduel.export(run, "jm", work / "warm-up.arpa")
+    lmduel.load(work / "warm-up.arpa").predict()
+
+
 @pytest.fixture(scope="module", params=SIZES)
-def size(request, work, lines):
+def size(request, work, lines, _compiled):
     """Works in a folder with the text, another as large, and a tenth as much to score."""
     folder, rest = work / request.param, iter(lines)
     folder.mkdir()
@@ -43,14 +53,23 @@ def size(request, work, lines):
         yield request.param
 
 
-def measure(timed, size, line, call, tmp_path, cold=False):
-    job = timed(f"{size}: commands", f"lmduel {' '.join(line[:2])}{', cold' * cold}")
-    environment = {"NUMBA_CACHE_DIR": str(tmp_path)} if cold else {}
-    run_processes(job, [*LMDUEL, *line], **environment)
-    if call:
-        began = time.perf_counter()
-        call()
-        job.extra_info["note"] = f"(from Python {time.perf_counter() - began:.2f} s)"
+@pytest.fixture
+def measure(timed, size, tmp_path):
+    def run(name, line, call):
+        job, line = timed(f"Commands on the {size} text", f"lmduel {name}"), [*LMDUEL, *line]
+        notes = []
+        if size == "tiny" or name == "run":
+            began = time.perf_counter()
+            peak = peak_megabytes(line, NUMBA_CACHE_DIR=str(tmp_path), LMDUEL_CACHE=str(tmp_path))
+            notes.append(f"cold {time.perf_counter() - began:.2f} s, {peak:.0f} MB")
+        run_processes(job, line)
+        if call:
+            began = time.perf_counter()
+            call()
+            notes.insert(0, f"Python {time.perf_counter() - began:.2f} s")
+        job.extra_info["note"] = "; ".join(notes)
+
+    return run
 
 
 USES = {
@@ -63,17 +82,14 @@ USES = {
 
 @pytest.mark.parametrize("use", ["train", *USES])
 @pytest.mark.parametrize("spec", FAMILIES + NETWORKS)
-def test_one_model(timed, size, spec, use, tmp_path):
-    name = spec.replace(":", "-")
+def test_one_model(measure, spec, use):
+    name, file = f"{use} {spec}", spec.replace(":", "-")
     if use == "train":
-        # A network's fit is the same work either way, and too long to do twice.
-        call = (
-            None if spec in NETWORKS and size != "tiny" else lambda: lmduel.train(spec, "text.txt")
-        )
-        measure(timed, size, ["train", spec, "text.txt", "--out", name], call, tmp_path)
+        line = ["train", spec, "text.txt", "--out", file]
+        measure(name, line, lambda: lmduel.train(spec, "text.txt", file))
     else:
         arguments, call = USES[use]
-        measure(timed, size, [use, name, *arguments], lambda: call(lmduel.load(name)), tmp_path)
+        measure(name, [use, file, *arguments], lambda: call(lmduel.load(file)))
 
 
 RUN = ["run", "text.txt", "--out=run", *(f"--model={row}" for row in ROWS)]
@@ -83,7 +99,7 @@ OTHERS = {
         ["corpora", "text.txt"],
         lambda: lmduel.describe_corpus(lmduel.load_corpus("text.txt")),
     ),
-    "run": (RUN, None),
+    "run": (RUN, lambda: lmduel.run("text.txt", models=ROWS, cache=False)),
     "run again": (RUN, lambda: lmduel.run("text.txt", models=ROWS, out="run")),
     "report": (["report", "run"], lambda: lmduel.report("run")),
     "check": (["check", "run", "--against=run"], lambda: lmduel.check("run", "run")),
@@ -104,6 +120,14 @@ OTHERS = {
         ["export", "run", "jm", "--out=j.arpa"],
         lambda: lmduel.export("run", "jm", "j.arpa"),
     ),
+    "score ARPA": (
+        ["score", "j.arpa", "held.txt"],
+        lambda: lmduel.load("j.arpa").score("held.txt"),
+    ),
+    "train from ARPA": (
+        ["train", "arpa:path=j.arpa+kn", "other.txt", "--out=both.arpa"],
+        lambda: lmduel.train("arpa:path=j.arpa+kn", "other.txt", "both.arpa"),
+    ),
     "neighbors": (["neighbors", "n.lm", "the"], lambda: lmduel.load("n.lm").neighbors("the")),
     "curve": (
         ["curve", "text.txt", "--model=kn", "--no-cache"],
@@ -118,24 +142,5 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("name", OTHERS)
-def test_other_commands(timed, size, name, tmp_path):
-    measure(timed, size, *OTHERS[name], tmp_path)
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        *(
-            ["train", spec, "text.txt", "--out=cold"]
-            for spec in ["kn", "class", "nplm", "residual"]
-        ),
-        ["score", "j.arpa", "held.txt"],
-        ["predict", "katz", "the"],
-        ["run", "text.txt", "--no-cache"],
-    ],
-    ids=" ".join,
-)
-def test_first_use(timed, size, line, tmp_path):
-    if size != "tiny":
-        pytest.skip("compiling takes as long at every size")
-    measure(timed, size, line, None, tmp_path, cold=True)
+def test_other_commands(measure, name):
+    measure(name, *OTHERS[name])

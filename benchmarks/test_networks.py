@@ -10,7 +10,7 @@ import torch
 import lmduel
 from lmduel.model import Training
 from lmduel.neural.families import Nplm
-from lmduel.neural.output.softmax import product_type
+from lmduel.neural.output.loss import product_type
 from lmduel.neural.training import Trainer
 
 SHAPES = {
