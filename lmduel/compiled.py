@@ -1,15 +1,12 @@
 """Loops that numba compiles on first use and keeps on disk."""
 
 import os
-import time
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
 from numba.core.codegen import get_host_cpu_features
 
 from lmduel.files import cache_folder
@@ -46,14 +43,6 @@ def bare_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
     """A small helper that is compiled into the kernels that call it."""
     return numba.njit(inline="always", error_model="numpy")(function)
-
-
-@contextmanager
-def stopwatch() -> Iterator[Callable[[], float]]:
-    """Yields a way to read the seconds so far, without those spent compiling or loading kernels."""
-    with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiling:
-        began = time.perf_counter()
-        yield lambda: time.perf_counter() - began - (compiling.duration if compiling.done else 0)
 
 
 @cache

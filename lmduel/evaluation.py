@@ -45,13 +45,6 @@ def ratio_interval(baseline: Array, contender: Array) -> tuple[float, float]:
     return math.exp(centre - reach), math.exp(centre + reach)
 
 
-def highest(values: Array, count: int) -> Array:
-    """The places of the largest values, in order; of two equal ones, the earlier comes first."""
-    count = min(count, len(values))
-    places = np.flatnonzero(values >= np.partition(values, -count)[-count])
-    return places[np.argsort(-values[places], kind="stable")[:count]]
-
-
 def spread_sample(events: int, size: int) -> Array:
     """About `size` positions, in up to 20 stretches spread evenly over a split."""
     if events <= size:

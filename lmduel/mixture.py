@@ -20,7 +20,7 @@ class Mixture(Model):
 
     settings: MixtureSettings
     needs_valid = True
-    reach = 0  # how many events back the weights can depend on
+    reach = 0  # how many events back `weights_along` looks; at 0, `weights` may stand in for it
 
     def fit(self, data: Training) -> None:
         self.parts = list(data.parts)
@@ -49,7 +49,7 @@ class Mixture(Model):
     def log_probs(self, ids: Ids) -> Floats:
         return mix(self._part_scores(ids), self.weights_along(ids))
 
-    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+    def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         scores = np.stack([part.log_probs_alone(ids, starts) for part in self.parts], axis=1)
         weights = line_by_line(self.weights_along, ids, starts) if self.reach else self.weights
         return mix(scores, weights)

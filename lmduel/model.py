@@ -130,9 +130,10 @@ class Model(ABC):
         """`log_probs` where each line, from one of `starts` to the next, begins from nothing."""
         if self.forgets_at_sentence_end() and self.vocabulary.eos >= 0:
             return self.log_probs(ids)
-        return self._score_lines(ids, starts)
+        return self.score_each_line(ids, starts)
 
-    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+    def score_each_line(self, ids: Ids, starts: Array) -> Floats:
+        """`log_probs_alone` for lines that one text would run together; override it for speed."""
         return line_by_line(self.log_probs, ids, starts)
 
     def remember(self, ids: Ids, log_probs: Floats) -> None:

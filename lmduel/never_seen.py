@@ -37,7 +37,7 @@ class NeverSeenShare(Model):
     def log_probs(self, ids: Ids) -> Floats:
         return self.parts[0].scored(self.reduced[ids]) + np.log(self.share)[ids]
 
-    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+    def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         return self.parts[0].log_probs_alone(self.reduced[ids], starts) + np.log(self.share)[ids]
 
     def distribution(self, history: Ids) -> Floats:

@@ -240,7 +240,9 @@ def test_a_token_past_the_limit_is_refused():
 
 
 @pytest.mark.parametrize("end", [".", "?", "!", "...", ""])
-@pytest.mark.parametrize("marks", ["", '""', "''", "“”", "«»", "()", '("")', '"()"', "\"''\""])
+@pytest.mark.parametrize(
+    "marks", ["", '""', "''", "“”", "«»", "()", "<>", '("")', '"()"', "\"''\""]
+)
 def test_words_are_nltks_whatever_encloses_a_sentence(marks, end):
     from nltk.tokenize import NLTKWordTokenizer
 

@@ -11,7 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from support import command, in_new_process, write
 
 import lmduel
-from lmduel.compiled import stopwatch
+from lmduel.harness.stopwatch import stopwatch
 from lmduel.own_source import PACKAGE, files_behind
 
 # Permissions mean nothing to root, so the package's folder is only said to be read-only.

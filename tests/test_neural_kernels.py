@@ -11,7 +11,7 @@ from lmduel.neural.families import Lstm, Nplm
 from lmduel.neural.output import fused, loss
 from lmduel.neural.output.sampler import Sampler
 from lmduel.neural.output.softmax import Softmax
-from lmduel.neural.residual import held_out_priors, priors
+from lmduel.neural.residual_priors import held_out_priors, priors
 from lmduel.neural.table import BETA2, Step, Table, TableOptimiser
 from lmduel.neural.training import Trainer
 

@@ -116,3 +116,9 @@ def test_the_residual_network_beats_its_ngram(corpus):
 
 def test_an_absent_device_is_refused(cli, text_file):
     assert "cuda:99" in cli("run", text_file, "--device", "cuda:99", status=2).err
+
+
+def test_a_network_leaves_the_callers_generator_alone(corpus):
+    before = torch.get_rng_state()
+    fitted("lstm:m=4,h=4,epochs=1", corpus)
+    assert torch.equal(torch.get_rng_state(), before)

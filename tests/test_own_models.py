@@ -58,6 +58,11 @@ class CheatingLate(Unigram):
         return super().log_probs(ids) * (np.arange(len(ids)) < 0.99 * len(ids))
 
 
+class TakingOurName(Unigram):
+    def fit(self, data):
+        self.parts = np.array_split(data.train, 2)
+
+
 class Crashing(Unigram):
     def fit(self, data):
         data.train[:] = 0
@@ -74,6 +79,7 @@ class Crashing(Unigram):
         (Dropping, "scores for the"),
         (Zero, "event 78"),
         (CheatingLate, "look ahead"),
+        (TakingOurName, "self.parts is for"),
         (Crashing, "FileNotFoundError"),
     ],
 )

@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import os
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -70,12 +71,12 @@ def test_dominant_unknown_words_are_said_first(text_file):
 
 
 def test_users_text_stays_text(cli):
-    write("<b>.txt", sentences(60))
+    text = write("&lt;.txt" if os.name == "nt" else "<b>.txt", sentences(60))
     rows = [
         f'[[row]]\nname = {json.dumps(name)}\nmodel = "kn:n={n}+wb"'
         for n, name in enumerate(AWKWARD, 1)
     ]
-    out = cli("run", "<b>.txt", "--suite", write("s.toml", rows), "--out", "r").out
+    out = cli("run", text, "--suite", write("s.toml", rows), "--out", "r").out
     assert all(name in out for name in AWKWARD[:-1]) and "\x1b" not in out
 
     with Path("r/results.csv").open(encoding="utf-8") as file:

@@ -212,3 +212,26 @@ def test_lines_scored_together_score_as_each_does_by_itself(spec, sentences_are)
     lines.insert(4, " ".join(pool[:300]))
     expected = np.concatenate([model.score([line]).log_probs for line in lines])
     assert model.score(lines, lines_alone=True).log_probs == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("spec", "request_"),
+    [
+        ("nplm:softmax=tree", {"out": "m.classes"}),
+        ("kn+residual", {"out": "m.arpa"}),
+        ("nplm", {"plot": "curve.xyz"}),
+        ("kn", {"plot": "curve.png"}),
+    ],
+)
+def test_an_impossible_output_is_refused_before_training(monkeypatch, spec, request_):
+    monkeypatch.delattr("lmduel.harness.fitting.Fitter.fit")
+    with pytest.raises(lmduel.InputError):
+        lmduel.train(spec, LINES, **request_)
+
+
+def test_a_loaded_network_outlasts_a_copy_over_its_file():
+    expected = lmduel.train(TINY_NPLM, LINES, "m.lm").next_words("the")
+    model = lmduel.load("m.lm")
+    with Path("m.lm").open("r+b") as file:
+        file.write(bytes(Path("m.lm").stat().st_size))
+    assert model.next_words("the") == expected

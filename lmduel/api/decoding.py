@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from lmduel.arrays import Floats, Ids
+from lmduel.arrays import Floats, Ids, highest
 from lmduel.corpora.tokens import UNK
-from lmduel.evaluation import highest
 from lmduel.model import Model
 
 

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lmduel.arrays import Floats
+from lmduel.arrays import Floats, highest
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.evaluation import highest
 from lmduel.files import PathLike, replacing
 from lmduel.reports.charts import Panel, Series
 

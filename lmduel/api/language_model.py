@@ -13,11 +13,10 @@ from lmduel.api.features import Features
 from lmduel.api.frames import DataFrame, frame
 from lmduel.api.model_files import write_model
 from lmduel.api.scoring import Score
-from lmduel.arrays import Ids
+from lmduel.arrays import Ids, highest
 from lmduel.baselines.arpa.reader import read_arpa
 from lmduel.corpora.sources import Source, documents, name_of, one_line
 from lmduel.errors import InputError
-from lmduel.evaluation import highest
 from lmduel.files import PathLike
 from lmduel.harness.saving import load_model
 from lmduel.harness.user_files import import_file

@@ -26,6 +26,7 @@ from lmduel.harness.spec import Spec, parse
 from lmduel.harness.store import Store
 from lmduel.model import Model
 from lmduel.neural.families import NeuralModel
+from lmduel.reports.document import plot_format
 
 HELD_OUT, FEWEST_HELD_OUT = 0.05, 200
 
@@ -50,8 +51,10 @@ def train(
     require_device(device)
     if out is not None:
         _check_destination(Path(out), parsed, [text, valid])
-    if plot is not None and not any(issubclass(one.model, NeuralModel) for one in parsed.walk()):
-        raise InputError(f"--plot draws a network's training, and {spec} has no network")
+    if plot is not None:
+        plot_format(plot)
+        if not any(issubclass(one.model, NeuralModel) for one in parsed.mixed()):
+            raise InputError(f"--plot draws a network's training, and {spec} has no network")
     data, notes = _data(parsed, text, valid, options)
     row, fitter = Graph(data, device).row(parsed, seed), Fitter(data, Store.cache())
     models: dict[str, Model] = {}
@@ -74,7 +77,7 @@ def _check_destination(out: Path, spec: Spec, sources: list[Source | None]) -> N
     for one in spec.walk():
         if one.family in ("kenlm", "scores"):
             raise InputError(f"{one.family} can be a row of a run, but cannot be trained or saved")
-    require_suitable(out, (one.model for one in spec.walk()))
+    require_suitable(out, (one.model for one in spec.mixed()))
     for source in [*sources, *(path for one in spec.walk() for path in one.paths())]:
         require_outside(out, source)
 

@@ -10,7 +10,7 @@ import typer
 from typer import Option
 
 from lmduel.cli.display import showing_progress, tell
-from lmduel.reports.document import PLOT_FORMATS
+from lmduel.reports.document import plot_format
 
 app = typer.Typer(
     add_completion=False,
@@ -36,8 +36,8 @@ Code = Annotated[
 
 def plot_option(about: str) -> Any:
     def checked(path: Path | None) -> Path | None:
-        if path and path.suffix.lower()[1:] not in PLOT_FORMATS:
-            raise typer.BadParameter(f"{path} must end in one of {', '.join(PLOT_FORMATS)}")
+        if path:
+            plot_format(path)  # before any work is done
         return path
 
     return Option(help=about, callback=checked)

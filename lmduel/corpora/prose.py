@@ -7,7 +7,7 @@ import numpy as np
 from lmduel.arrays import Array
 from lmduel.corpora.tokens import EOS, Tokens
 
-_CLOSERS = "\"'”’»)]}_*"
+_CLOSERS = "\"'”’»)]}>_*"
 _OPENERS = "\"'“‘«„([{_*`"
 _ABBREVIATION = re.compile(
     r"(?:[^\W\d_]\.){2,}|[A-HJ-Z]\.|(?i:mrs?|ms|messrs|mme|dr|prof|st|jr|sr|gen|col|capt|lt|sgt"

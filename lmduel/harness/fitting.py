@@ -10,7 +10,6 @@ import numpy as np
 
 from lmduel import progress
 from lmduel.arrays import Floats, Ids
-from lmduel.compiled import stopwatch
 from lmduel.errors import LmduelError, ModelError, in_one_line
 from lmduel.evaluation import spread_sample
 from lmduel.harness import inputs, registry
@@ -18,6 +17,7 @@ from lmduel.harness.audit import audit, checked_scores
 from lmduel.harness.graph import Data, Node
 from lmduel.harness.outside_scores import OutsideSettings, read_scores
 from lmduel.harness.saving import UnsavableError, pack, unpack
+from lmduel.harness.stopwatch import stopwatch
 from lmduel.harness.store import Entry, Store
 from lmduel.model import Model, Training
 
@@ -32,7 +32,8 @@ def scored_splits(data: Data) -> dict[str, Ids]:
 class Fitter:
     def __init__(self, data: Data, store: Store) -> None:
         self.data, self.store = data, store
-        self._unsavable: dict[str, Model] = {}
+        self._unsavable: dict[str, Model] = {}  # kept, as loading one means fitting it again
+        # A part that a mixture reaches twice must be one object, to be counted once.
         self._in_use: WeakValueDictionary[str, Model] = WeakValueDictionary()
 
     def data_for(self, node: Node) -> Data:
@@ -49,6 +50,8 @@ class Fitter:
                 given(data.train), given(data.valid), parts, node.seed, node.device, checkpoint
             )
         )
+        if not all(isinstance(part, Model) for part in model.parts):
+            raise ModelError("self.parts is for the models that this one is made of; rename yours")
         if isinstance(model.settings, OutsideSettings):
             for split, ids in (("valid", data.valid), ("test", data.tests["test"])):
                 model.remember(ids, read_scores(model.settings, split, data.vocabulary, ids))

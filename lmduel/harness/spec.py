@@ -56,6 +56,10 @@ class Spec:
         for part in self.parts:
             yield from part.walk()
 
+    def mixed(self) -> list["Spec"]:
+        """The models that it mixes, or else itself; not those that they only build on."""
+        return [one for part in self.parts for one in part.mixed()] if self.is_mixture else [self]
+
     def paths(self) -> list[Path]:
         """The files that this spec itself names."""
         values = [value for _, value in self.settings if isinstance(value, Path)]

@@ -62,7 +62,7 @@ class NeuralModel(Model):
     def log_probs(self, ids: Ids) -> Floats:
         return self.network.log_probs(ids)
 
-    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+    def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         return self.network.log_probs(ids, starts)
 
     def distribution(self, history: Ids) -> Floats:
@@ -78,7 +78,8 @@ class NeuralModel(Model):
         return {name: weight.cpu().numpy() for name, weight in self.network.weights().items()}
 
     def restore(self, state: State) -> None:
-        self._restored = state
+        self._restored = {name: array.copy() for name, array in state.items()}  # not the file's
+        self.__dict__.pop("network", None)
 
     @cached_property
     def network(self) -> "Network":
@@ -87,7 +88,8 @@ class NeuralModel(Model):
 
         from lmduel.neural.network import Network
 
-        network, state = Network(self.vocabulary, self.settings), self.state()
+        assert self._restored is not None, "fit or restore the model first"
+        network, state = Network(self.vocabulary, self.settings), self._restored
         for name, weight in network.weights().items():
             weight.copy_(torch.from_numpy(state[name]))
         self._restored = None
@@ -131,12 +133,12 @@ class ResidualNplm(NeuralModel):
         return network
 
     def _held_out(self, data: Training) -> "Priors":
-        from lmduel.neural.residual import held_out_priors
+        from lmduel.neural.residual_priors import held_out_priors
 
         return held_out_priors(self._base, data.train, self.settings.folds, self.settings.trust)
 
     def _priors(self, ids: Ids) -> "Priors":
-        from lmduel.neural.residual import priors
+        from lmduel.neural.residual_priors import priors
 
         return priors(self._base, ids, self.settings.trust)
 
@@ -145,7 +147,7 @@ class ResidualNplm(NeuralModel):
 
         return residual_scores.log_probs(self.network, self._base, ids, self.settings.trust)
 
-    def _score_lines(self, ids: Ids, starts: Array) -> Floats:
+    def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         return line_by_line(self.log_probs, ids, starts)
 
     @property

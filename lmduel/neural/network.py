@@ -54,7 +54,8 @@ class Network(nn.Module):
         super().__init__()
         self.vocabulary = vocabulary
         self.features = Table(len(vocabulary) + 1, settings.m)  # the last row is <s>
-        self.body = _body(settings)
+        with torch.random.fork_rng(devices=[]):  # layers draw from the caller's generator
+            self.body = _body(settings)
         vectors = self.features
         if not settings.tied:
             vectors = Table(len(vocabulary), self.body.width, epsilon=OUTPUT_EPSILON)

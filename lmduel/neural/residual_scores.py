@@ -12,7 +12,7 @@ from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.compiled import fast_math_kernel
 from lmduel.neural.network import Network
 from lmduel.neural.output.softmax import Softmax
-from lmduel.neural.residual import priors
+from lmduel.neural.residual_priors import priors
 from lmduel.threads import over_spans
 
 _MOST_CANCELLATION = 3  # by how much the corrections may magnify the plain sum's rounding

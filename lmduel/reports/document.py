@@ -1,8 +1,10 @@
 """A report's content, apart from any format. All strings here are plain text."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
-PLOT_FORMATS = ("png", "svg", "pdf")
+from lmduel.errors import InputError
+from lmduel.files import PathLike
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,12 @@ Block = str | Alert | Table | Figure | list[str]  # a str is a paragraph, a list
 class Section:
     title: str
     blocks: list[Block]
+
+
+def plot_format(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in (".png", ".svg", ".pdf"):
+        raise InputError(f"the name of the plot, {path}, must end in .png, .svg or .pdf")
+    return suffix[1:]
 
 
 def perplexity_text(value: float | None) -> str:

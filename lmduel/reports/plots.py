@@ -1,25 +1,20 @@
 """What a run, a training and a history have to show."""
 
 import math
-from pathlib import Path
 from typing import Any
 
-from lmduel.errors import InputError
 from lmduel.files import PathLike, replacing
 from lmduel.harness.history import Point, by_row
 from lmduel.harness.results import Results, Row
 from lmduel.reports.charts import Panel, Series, draw
-from lmduel.reports.document import PLOT_FORMATS
+from lmduel.reports.document import plot_format
 
 _KINDS = ("classical", "neural", "mixture")
 
 
 def save_plot(panels: list[Panel], path: PathLike) -> None:
-    file_format = Path(path).suffix.lower()[1:]
-    if file_format not in PLOT_FORMATS:
-        raise InputError(f"the name of the plot, {path}, must end in .png, .svg or .pdf")
     with replacing(path) as scratch:
-        scratch.write_bytes(draw(panels, file_format))
+        scratch.write_bytes(draw(panels, plot_format(path)))
 
 
 def run_plots(results: Results) -> dict[str, tuple[str, list[Panel]]]:
