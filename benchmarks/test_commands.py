@@ -124,6 +124,10 @@ OTHERS = {
         ["score", "j.arpa", "held.txt"],
         lambda: lmduel.load("j.arpa").score("held.txt"),
     ),
+    "tokenize": (
+        ["tokenize", "n.lm", "other.txt"],
+        lambda: lmduel.load("n.lm").tokenize("other.txt"),
+    ),
     "train from ARPA": (
         ["train", "arpa:path=j.arpa+kn", "other.txt", "--out=both.arpa"],
         lambda: lmduel.train("arpa:path=j.arpa+kn", "other.txt", "both.arpa"),

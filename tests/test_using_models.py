@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMOOTHERS, TINY_NPLM, prob, sentences, write
+from support import SMOOTHERS, TINY_NPLM, prob, require_module, sentences, write
 
 import lmduel
 
@@ -235,3 +235,28 @@ def test_a_loaded_network_outlasts_a_copy_over_its_file():
     with Path("m.lm").open("r+b") as file:
         file.write(bytes(Path("m.lm").stat().st_size))
     assert model.next_words("the") == expected
+
+
+PROSE = [
+    '"I don’t know," said Mr. Ames. "It\'s gonna cost $3.50 (or more)." He cannot wait...',
+    "'Tis late!",
+    "''Well,'' she said; “we'll see.” The U.S. dogs' bowls—all 12—were empty.",
+]
+
+
+@pytest.mark.parametrize("lowercase", [False, True])
+@pytest.mark.parametrize("tokenizer", ["words", "news", "chars", "whitespace"])
+def test_a_text_scores_the_same_raw_and_tokenised(cli, tokenizer, lowercase):
+    model = lmduel.train("kn", PROSE * 2, "m.arpa", tokenizer=tokenizer, lowercase=lowercase)
+    assert ("tokenize" in " ".join(model.notes)) == (lowercase or tokenizer != "whitespace")
+    raw = write("raw.txt", [*PROSE, "Zed left."])
+    tokenised = cli("tokenize", "m.arpa", raw).out.splitlines()
+    assert list(model.score(tokenised).events) == list(model.score(raw).events)
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "news", "chars"])
+def test_kenlm_scores_tokenised_text_as_we_score_it_raw(tokenizer):
+    kenlm = require_module("kenlm")
+    model = lmduel.train("kn", PROSE * 2, "m.arpa", tokenizer=tokenizer)
+    theirs = sum(map(kenlm.Model("m.arpa").score, model.tokenize([*PROSE, "Zed left."])))
+    assert theirs == pytest.approx(model.score([*PROSE, "Zed left."]).log10_prob, abs=1e-3)

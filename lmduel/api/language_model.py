@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from lmduel.api.scoring import Score
 from lmduel.arrays import Ids, highest
 from lmduel.baselines.arpa.reader import read_arpa
 from lmduel.corpora.sources import Source, documents, name_of, one_line
+from lmduel.corpora.tokens import UNK, Tokens
 from lmduel.errors import InputError
 from lmduel.files import PathLike
 from lmduel.harness.saving import load_model
@@ -60,13 +62,31 @@ class LanguageModel:
         column: str | None = None,
     ) -> Score:
         """Score a file, a folder or a list of lines, as one text unless `lines_alone`."""
-        tokenizer = self.vocabulary.tokenizer
-        if lines_alone and tokenizer.sentences == "prose":
-            tokenizer = replace(tokenizer, sentences="lines")
-        tokens, _ = tokenizer.read(documents(text, encoding, column))
+        tokens = self._read(text, lines_alone, encoding, column)
         if not len(tokens):
             raise InputError(f"{name_of(text)} has no text to score")
         return Score.of(self.model, tokens, lines_alone)
+
+    def tokenize(
+        self,
+        text: Source,
+        *,
+        lines_alone: bool = False,
+        encoding: str = "utf-8",
+        column: str | None = None,
+    ) -> list[str]:
+        """Each sentence as the model sees it, with spaces between tokens, as a decoder needs it."""
+        tokens, known = self._read(text, lines_alone, encoding, column), self.vocabulary.words
+        ids = self.vocabulary.lookup(tokens.words).tolist()
+        spelt = [word if k == UNK else known[k] for word, k in zip(tokens.words, ids, strict=True)]
+        words, ends = np.array(spelt, object)[tokens.ids], tokens.sentence_ends().tolist()
+        return [" ".join(words[low : high - 1]) for low, high in pairwise([0, *ends])]
+
+    def _read(self, text: Source, lines_alone: bool, encoding: str, column: str | None) -> Tokens:
+        tokenizer = self.vocabulary.tokenizer
+        if lines_alone and tokenizer.sentences == "prose":
+            tokenizer = replace(tokenizer, sentences="lines")
+        return tokenizer.read(documents(text, encoding, column))[0]
 
     def next_words(self, context: str = "", top: int = 10) -> dict[str, float]:
         """The likeliest words after the start of a sentence, with their probabilities."""

@@ -45,7 +45,11 @@ def write_model(model: Model, path: Path, reference: Ids | None) -> list[str]:
     require_suitable(path, map(type, model.walk()))
     if ending(path) == ".arpa":
         write_arpa(static := as_backoff(model), path)
-        return [] if static is model else [_approximation(model, static, reference)]
+        notes = [] if static is model else [_approximation(model, static, reference)]
+        tokenizer = model.vocabulary.tokenizer
+        if tokenizer.name != "whitespace" or tokenizer.lowercase:
+            notes.append(f"a decoder must be given text as `lmduel tokenize {path}` splits it")
+        return notes
     if ending(path) == ".classes":
         classes = next(one for one in model.walk() if isinstance(one, ClassModel))
         write_classes(classes.classes, classes.vocabulary, path)

@@ -70,7 +70,8 @@ def make_request(
     if earlier and is_repeat and not given and corpus.signature != earlier.corpus.signature:
         difference = signature_difference(corpus.signature, earlier.corpus.signature)
         raise InputError(
-            f"{corpus.name} has changed since that run: {difference}; name it to run anyway"
+            f"the corpus {corpus.name} has changed since that run: {difference}; "
+            f"to run on it as it is now, write lmduel run {corpus.name} --suite ..."
         )
     request = Request(corpus, suite, options=options)
     if earlier and is_repeat:

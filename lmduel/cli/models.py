@@ -74,6 +74,21 @@ def score(
 
 
 @command()
+def tokenize(
+    model: Model,
+    source: Text = "-",
+    lines: Annotated[bool, Option("--lines", help="Take each line as one sentence.")] = False,
+    encoding: Encoding = "utf-8",
+    column: Column = None,
+    code: Code = None,
+) -> None:
+    """Split a text as a model does, for a decoder that reads its ARPA file."""
+    loaded = lmduel.load(model, code=code)
+    found = loaded.tokenize(source, lines_alone=lines, encoding=encoding, column=column)
+    show("\n".join(map(printable, found) if sys.stdout.isatty() else found))
+
+
+@command()
 def predict(
     model: Model,
     context: Annotated[list[str] | None, Argument(help="The start of a sentence.")] = None,

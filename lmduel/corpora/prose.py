@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from lmduel.arrays import Array
-from lmduel.corpora.tokens import EOS, Tokens
+from lmduel.corpora.tokens import EOS, NAME, NUMBER, Tokens
 
 _CLOSERS = "\"'”’»)]}>_*"
 _OPENERS = "\"'“‘«„([{_*`"
@@ -14,6 +14,8 @@ _ABBREVIATION = re.compile(
     r"|gov|sen|rep|rev|hon|mt|vs|etc|inc|corp|co|ltd|jan|feb|aug|sept|oct|nov|dec)\."
 )
 _FINAL_PERIOD = re.compile(rf"(?<=[^.])\.(?=[{re.escape(_CLOSERS)}]*$)")
+# NLTK would change these in text that has been through here before.
+_TOKENS_ALREADY = {"''", NUMBER, NAME}
 _SEPARATOR = "\0"  # cannot occur: files that hold it are refused as binary
 
 
@@ -64,7 +66,7 @@ def split_words(chunks: list[str]) -> list[list[str]]:
         text = "".join(f" {_prepare(chunk)} {_SEPARATOR}" for chunk in chunks[start : start + 2000])
         spaced = " ".join(tokenizer.tokenize(text)).replace("< unk >", "<unk>")
         pieces += [piece.split() for piece in spaced.split(_SEPARATOR)[:-1]]
-    return pieces
+    return [[c] if c in _TOKENS_ALREADY else piece for c, piece in zip(chunks, pieces, strict=True)]
 
 
 def _prepare(chunk: str) -> str:

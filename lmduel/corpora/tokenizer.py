@@ -10,13 +10,12 @@ import numpy as np
 from lmduel.arrays import Array
 from lmduel.corpora import prose
 from lmduel.corpora.sources import Document
-from lmduel.corpora.tokens import EOS, MARKERS, Scanner, Tokens
+from lmduel.corpora.tokens import EOS, MARKERS, NUMBER, Scanner, Tokens
 from lmduel.errors import InputError
 
 Sentences = Literal["lines", "every-line", "prose", "none"]
 
 SPACE = "▁"
-NUMBER = "<num>"
 LONGEST_TOKEN = 10_000
 _NUMERIC = re.compile(r"[-+.]?\d[\d.,/:-]*")
 
@@ -60,7 +59,8 @@ class Tokenizer:
             pieces = prose.split_words(chunks)
         elif self.name == "chars":
             pieces = [[*(chunk.lower() if self.lowercase else chunk)] for chunk in chunks]
-            return _with_spaces(tokens, pieces)
+            is_split = SPACE in chunks and all(len(chunk) == 1 for chunk in chunks)  # already
+            return tokens.respell(pieces) if is_split else _with_spaces(tokens, pieces)
         elif self.lowercase and not self.definition:
             pieces = [[chunk] for chunk in chunks]
         else:

@@ -14,6 +14,7 @@ from lmduel.errors import InputError
 
 MARKERS = ["<unk>", "</s>", "<s>"]
 UNK, EOS, BOS = range(3)
+NUMBER, NAME = "<num>", "<name>"  # what the news tokeniser makes of numbers and rare names
 
 # In UTF-8, by first byte: the spaces of `str.split` that the word table does not know, the other
 # line ends, and the byte-order mark.

@@ -9,12 +9,11 @@ import numpy as np
 from lmduel.arrays import Array, Ids
 from lmduel.corpora.sources import Source, column_if_table, documents
 from lmduel.corpora.tokenizer import SPACE, Tokenizer
-from lmduel.corpora.tokens import EOS, MARKERS, UNK, Tokens
+from lmduel.corpora.tokens import EOS, MARKERS, NAME, UNK, Tokens
 from lmduel.corpora.wordtable import WordTable
 from lmduel.errors import InputError
 from lmduel.threads import spans
 
-NAME = "<name>"
 LARGEST_VOCABULARY = 50_000_000
 
 
