@@ -55,7 +55,7 @@ def loader(who):
 def time_scoring(job, who, path, lines):
     model = loader(who)(str(path))
     score = model.score if who == "lmduel" else lambda lines: sum(map(model.score, lines))
-    job.pedantic(score, [lines], rounds=5)
+    job.pedantic(score, [lines], rounds=20)
 
 
 @WHO

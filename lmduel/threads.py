@@ -40,6 +40,29 @@ def over_spans(
 ) -> list[Result]:
     """Call `work(low, high)` on each piece of a range, on all cores."""
     pieces = spans(start, stop, size)
-    if len(pieces) <= 1:
+    helpers = min(thread_count(), len(pieces)) - 1
+    if helpers < 1:
         return [work(*piece) for piece in pieces]
-    return list(in_threads(lambda piece: work(*piece), pieces))
+    waiting, results = deque(pieces), {}
+
+    def drain() -> None:
+        try:
+            while piece := _next(waiting):
+                results[piece] = work(*piece)
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, the others stop too
+
+    # The caller works as well, and nothing is handed over for each piece, so pieces can be small.
+    with ThreadPoolExecutor(helpers) as pool:
+        others = [pool.submit(drain) for _ in range(helpers)]
+        drain()
+    for other in others:
+        other.result()
+    return [results[piece] for piece in pieces]
+
+
+def _next(waiting: deque[Item]) -> Item | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

@@ -40,7 +40,8 @@ class Tokenizer:
         if self.sentences == "prose":
             texts = prose.split_sentences(words, texts)
         tokens = self._split_chunks(Tokens.join(words, texts))
-        if max(map(len, tokens.words)) > LONGEST_TOKEN:
+        may_be_long = scanner.table.most_bytes() > LONGEST_TOKEN
+        if may_be_long and max(map(len, tokens.words)) > LONGEST_TOKEN:
             raise InputError(
                 f"{names[0] if len(names) == 1 else 'the text'} has a token of over "
                 f"{LONGEST_TOKEN:,} characters; for text without spaces use --tokenizer chars"

@@ -30,6 +30,10 @@ class WordTable:
     def words(self) -> list[str]:
         return self._spelt().decode().split(" ")[:-1]
 
+    def most_bytes(self) -> int:
+        """In any one word."""
+        return int(np.diff(self.starts[: self.size + 1]).max()) - 1
+
     def find(self, words: list[str]) -> Ids:
         """Each word's id, or 0 if it is not in the table. No word may hold whitespace."""
         data = np.frombuffer(" ".join(words).encode(errors="replace"), np.uint8)

@@ -43,7 +43,7 @@ class BackoffModel(NgramModel):
         def work(low: int, high: int) -> None:
             _score_text(*arrays, trie.order, self.vocabulary.eos, trie.bos, ids, low, high, scores)
 
-        over_spans(work, 0, len(ids), 1 << 14)
+        over_spans(work, 0, len(ids), 8000)
         return scores
 
     def state(self) -> State:
