@@ -4,8 +4,11 @@ Outside the words that a context lists, a back-off n-gram is a multiple of the u
 over the vocabulary is a plain softmax's with the unigram in its biases, corrected for those words.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
+from torch import Tensor
 
 from lmduel.arrays import Array, Floats, Ids
 from lmduel.baselines.ngrams.smoother import Smoother
@@ -20,22 +23,32 @@ _MOST_CANCELLATION = 3  # by how much the corrections may magnify the plain sum'
 
 @torch.no_grad()
 def log_probs(network: Network, base: Smoother, ids: Ids, trust: float) -> Floats:
-    output, trie, scores = network.output, base.trie, np.empty(len(ids))
+    output, scores, dense = network.output, np.empty(len(ids)), priors(base, ids, trust)
     assert isinstance(output, Softmax)
-    unigram = trust * base.log_prob[1 : trie.bos]
-    plain = Softmax(output.words, output.vectors).eval()
-    plain.bias.weight[:, 0] = output.bias.weight[:, 0].cpu() + torch.from_numpy(unigram)
-    score = plain.scorer(len(ids))
+    sparse = _sparse_scorer(output, base, ids, trust) if network.device.type == "cpu" else None
     for at, top, targets in network.with_targets(ids, network.tops(ids)):
-        if top.is_cpu:
-            match = trie.match_text(ids, at[0], at[-1] + 1, base.vocabulary.eos)
-            found = score(top, targets)
-            log_sums = plain.own(top, targets).numpy() - found
-            ratios = _ratios(base, trust, output, match.contexts, top.numpy(), log_sums)
-            scores[at] = found + trust * base.score(match) - unigram[ids[at]] - np.log(ratios)
-        if not top.is_cpu or np.isnan(ratios).any():
-            scores[at] = output.log_probs(top, targets, priors(base, ids, trust)(at))
+        scores[at] = sparse(at, top, targets) if sparse else np.nan
+        if np.isnan(scores[at]).any():
+            scores[at] = output.log_probs(top, targets, dense(at))
     return scores
+
+
+def _sparse_scorer(
+    output: Softmax, base: Smoother, ids: Ids, trust: float
+) -> Callable[[Array, Tensor, Tensor], Floats]:
+    unigram = trust * base.log_prob[1 : base.trie.bos]
+    plain = Softmax(output.words, output.vectors).eval()
+    plain.bias.weight[:, 0] = output.bias.weight[:, 0] + torch.from_numpy(unigram)
+    plain_scores = plain.scorer(len(ids))
+
+    def score(at: Array, top: Tensor, targets: Tensor) -> Floats:
+        match = base.trie.match_text(ids, at[0], at[-1] + 1, base.vocabulary.eos)
+        found = plain_scores(top, targets)
+        log_sums = plain.own(top, targets).numpy() - found
+        ratios = _ratios(base, trust, output, match.contexts, top.numpy(), log_sums)
+        return found + trust * base.score(match) - unigram[ids[at]] - np.log(ratios)
+
+    return score
 
 
 def _ratios(

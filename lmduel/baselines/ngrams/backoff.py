@@ -32,7 +32,8 @@ class BackoffModel(NgramModel):
 
     def score(self, match: Match) -> Floats:
         scores = np.empty(match.ngrams.shape[1])
-        contexts, ngrams = (np.broadcast_to(nodes, match.ngrams.shape).copy() for nodes in match)
+        ngrams = np.ascontiguousarray(match.ngrams)
+        contexts = np.broadcast_to(match.contexts, ngrams.shape).copy()
         _back_off(self.log_prob, self.log_backoff, contexts, ngrams, scores)
         return scores
 

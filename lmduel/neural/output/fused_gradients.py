@@ -26,7 +26,7 @@ _TINY = np.float32(1e-30)
 def products(
     top: Array, own: Array, vectors: Array, bias: Array, skipped: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """What `softmax.products` computes. Each thread takes some of the blocks of events."""
+    """What `loss.products` computes. Each thread takes some of the blocks of events."""
     words, top = round_words(vectors, bias), np.ascontiguousarray(top)
     by_word = _pair_rows(words.pairs.view(np.int16))
     others, pulls = np.empty_like(own), np.empty_like(top)
