@@ -21,7 +21,7 @@ from .corpora.loading import load_corpus as load_corpus
 from .errors import InputError as InputError
 from .errors import LmduelError as LmduelError
 from .errors import ModelError as ModelError
-from .harness.registry import register as register
+from .harness.specs.registry import register as register
 from .model import Model as Model
 from .model import Settings as Settings
 from .model import Training as Training

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lmduel.arrays import Array, Floats
+from lmduel._util.arrays import Array, Floats
 
 _RESAMPLES = 4000
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, get_origin, get_type_hints
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.corpora.vocabulary import Vocabulary
 
 HIGHEST_ORDER = 64

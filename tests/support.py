@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import lmduel
+from lmduel.harness.cache.store import Store
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import Data, Graph
-from lmduel.harness.spec import parse
-from lmduel.harness.store import Store
+from lmduel.harness.specs.spec import parse
 
 SMOOTHERS = ["katz", "kn", "wb", "abs", "add"]
 TINY_NPLM = "nplm:n=3,h=16,m=8,epochs=2"

@@ -13,8 +13,9 @@ import pytest
 from support import TINY_NPLM, command, figures, require_module, sentences, write
 
 import lmduel
-from lmduel import InputError, progress
-from lmduel.harness.store import Store
+from lmduel import InputError
+from lmduel._util import progress
+from lmduel.harness.cache.store import Store
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 MODELS = ["katz", "jm", "class", "kn+wb"]

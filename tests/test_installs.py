@@ -11,8 +11,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from support import command, in_new_process, write
 
 import lmduel
+from lmduel._util.bytecode import modules_behind
 from lmduel.harness.stopwatch import stopwatch
-from lmduel.own_source import PACKAGE, files_behind
 
 # Permissions mean nothing to root, so the package's folder is only said to be read-only.
 READ_ONLY = """
@@ -54,8 +54,8 @@ def test_no_instruction_is_used_that_numba_was_told_to_avoid(setting):
 
 
 def test_compiled_code_is_keyed_by_helpers_of_helpers():
-    behind = files_behind("lmduel.baselines.arpa.lines")
-    assert PACKAGE / "instructions.py" in behind and PACKAGE / "baselines/katz.py" not in behind
+    behind = modules_behind("lmduel.baselines.arpa.lines")
+    assert "lmduel._util.instructions" in behind and "lmduel.baselines.katz" not in behind
 
 
 def test_a_rows_seconds_leave_out_compiling(monkeypatch):
@@ -78,7 +78,7 @@ def test_piped_output_is_utf8_under_any_code_page():
 
 @pytest.mark.parametrize("maps", {False, os.name != "nt"})
 def test_a_loaded_model_can_replace_its_own_file(monkeypatch, maps):
-    monkeypatch.setattr("lmduel.tensorfile._MAPS", maps)
+    monkeypatch.setattr("lmduel._util.tensorfile._MAPS", maps)
     expected = lmduel.train("kn+jm", ["a b c", "a b"], "m.lm").next_words("a")
     model = lmduel.load("m.lm")
     model.save("m.lm")

@@ -6,7 +6,7 @@ import torch
 from support import TINY_NPLM, assert_is_distribution, fitted, write
 
 import lmduel
-from lmduel import progress
+from lmduel._util import progress
 from lmduel.evaluation import perplexity
 
 NETWORKS = [

@@ -11,10 +11,10 @@ from support import TINY_NPLM, assert_is_distribution, figures, fitted, sentence
 
 import lmduel
 from lmduel import InputError
+from lmduel.baselines.em import tune_weights
 from lmduel.evaluation import perplexity
-from lmduel.harness.spec import parse
-from lmduel.harness.suite import built_in_suites, load_suite
-from lmduel.mixture import tune_weights
+from lmduel.harness.specs.spec import parse
+from lmduel.harness.specs.suite import built_in_suites, load_suite
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 

@@ -182,7 +182,7 @@ def test_a_fixed_vocabulary():
 
 
 def test_a_job_beyond_memory_is_refused_with_the_estimate(monkeypatch):
-    for module in ("memory", "baselines.ngrams.budget"):
+    for module in ("_util.memory", "baselines.ngrams.budget"):
         monkeypatch.setattr(f"lmduel.{module}.available_bytes", lambda: 10_000)
     with pytest.raises(lmduel.InputError, match=r"about [\d,]+ n-grams\) needs about .* lower n"):
         trained("kn:n=5", sentences(100))

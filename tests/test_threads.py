@@ -1,6 +1,6 @@
 import pytest
 
-from lmduel.threads import over_spans, spans
+from lmduel._util.threads import over_spans, spans
 
 
 @pytest.fixture(autouse=True, params=["1", "2", "7"])

@@ -6,7 +6,7 @@ import pytest
 from support import TINY_NPLM, write
 
 import lmduel
-from lmduel.harness.gate import tolerance_of
+from lmduel.harness.regression.gate import tolerance_of
 from lmduel.harness.results import read_results
 
 pytestmark = pytest.mark.usefixtures("no_plots")

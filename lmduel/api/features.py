@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lmduel.arrays import Floats, highest
+from lmduel._util.arrays import Floats, highest
+from lmduel._util.files import PathLike, replacing
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.files import PathLike, replacing
 from lmduel.reports.charts import Panel, Series
 
 

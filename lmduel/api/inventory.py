@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from lmduel.api.frames import DataFrame, Records, frame
+from lmduel._util.frames import DataFrame, Records, frame
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import BROWN_GENRES, NAMED
-from lmduel.harness.store import Store
+from lmduel.harness.cache.store import Store
 
 
 def corpus_records() -> Records:

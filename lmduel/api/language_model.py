@@ -9,22 +9,24 @@ from typing import TypeVar
 
 import numpy as np
 
-from lmduel.api import decoding, nbest
+from lmduel._util.arrays import Ids, highest
+from lmduel._util.files import PathLike
+from lmduel._util.frames import DataFrame, frame
+from lmduel._util.tensorfile import is_tensor_file
 from lmduel.api.features import Features
-from lmduel.api.frames import DataFrame, frame
 from lmduel.api.model_files import write_model
-from lmduel.api.scoring import Score
-from lmduel.arrays import Ids, highest
 from lmduel.baselines.arpa.reader import read_arpa
 from lmduel.corpora.sources import Source, documents, name_of, one_line
 from lmduel.corpora.tokens import UNK, Tokens
+from lmduel.decoding import nbest
+from lmduel.decoding.beam import beam_search
+from lmduel.decoding.sampling import draw
+from lmduel.decoding.scoring import Score
 from lmduel.errors import InputError
-from lmduel.files import PathLike
-from lmduel.harness.saving import load_model
-from lmduel.harness.user_files import import_file
+from lmduel.harness.cache.saving import load_model
+from lmduel.harness.specs.user_files import import_file
 from lmduel.model import Model
 from lmduel.neural.families import NeuralModel
-from lmduel.tensorfile import is_tensor_file
 
 Kind = TypeVar("Kind", bound=Model)
 
@@ -116,13 +118,12 @@ class LanguageModel:
         if not 0 <= temperature < math.inf or not 0 <= seed < 2**32:
             raise InputError("--temperature and --seed must be 0 or more")
         prompt = one_line(prompt)
-        history, chance = self.vocabulary.history(prompt), np.random.RandomState(seed)
+        history, rng = self.vocabulary.history(prompt), np.random.RandomState(seed)
         if beam:
-            found = decoding.beam_search(self.model, history, length, max(beam, count))[:count]
+            found = beam_search(self.model, history, length, max(beam, count))[:count]
         else:
             found = [
-                decoding.draw(self.model, history, length, temperature, top_k, chance)
-                for _ in range(count)
+                draw(self.model, history, length, temperature, top_k, rng) for _ in range(count)
             ]
         tokenizer, words = self.vocabulary.tokenizer, self.vocabulary.words
         endings = (

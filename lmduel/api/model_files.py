@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from lmduel.arrays import Ids
-from lmduel.baselines.arpa.static import as_backoff
+from lmduel._util.arrays import Ids
+from lmduel._util.files import require_writable
+from lmduel._util.tensorfile import is_tensor_file
 from lmduel.baselines.arpa.writer import write_arpa
 from lmduel.baselines.classes.files import write_classes
 from lmduel.baselines.classes.model import ClassModel
@@ -12,12 +13,11 @@ from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.corpora.sources import ending
 from lmduel.errors import InputError
 from lmduel.evaluation import perplexity
-from lmduel.files import require_writable
-from lmduel.harness.saving import save_model
-from lmduel.mixture import Mixture
+from lmduel.harness.cache.saving import save_model
+from lmduel.mixtures.linear import Mixture
+from lmduel.mixtures.static import as_backoff
+from lmduel.mixtures.widened import NeverSeenShare
 from lmduel.model import Model
-from lmduel.never_seen import NeverSeenShare
-from lmduel.tensorfile import is_tensor_file
 
 
 def require_suitable(path: Path, kinds: Iterable[type[Model]]) -> None:

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lmduel.arrays import Ids
+from lmduel._util.arrays import Ids
+from lmduel._util.files import PathLike
 from lmduel.corpora.corpus import Corpus, signature_difference
 from lmduel.corpora.loading import encode_test_set, load_corpus
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
-from lmduel.files import PathLike
 from lmduel.harness.results import Results, read_results
 from lmduel.harness.runner import Request
-from lmduel.harness.suite import Suite, built_in_suites, load_suite
+from lmduel.harness.specs.suite import Suite, built_in_suites, load_suite
 
 MOST_SEEDS = 1000
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from lmduel.corpora.loading import is_named
 from lmduel.corpora.own import require_outside
 from lmduel.errors import InputError
+from lmduel.harness.cache.store import Store
 from lmduel.harness.results import RESULTS_FILE, Results, read_results
 from lmduel.harness.runner import Runner
-from lmduel.harness.store import Store
 from lmduel.reports.folder import RENDERED, render
 
 

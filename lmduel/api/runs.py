@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lmduel import progress
+from lmduel._util import progress
+from lmduel._util.files import PathLike, require_writable
+from lmduel._util.frames import DataFrame, frame
 from lmduel.api import run_folder
-from lmduel.api.frames import DataFrame, frame
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.requests import choose_suite, make_request, seed_list
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
-from lmduel.files import PathLike, require_writable
+from lmduel.harness.cache.store import Store
 from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
 from lmduel.harness.runner import Runner
 from lmduel.harness.schedule import CARRIES_ON
-from lmduel.harness.store import Store
-from lmduel.harness.user_files import import_file
+from lmduel.harness.specs.user_files import import_file
 from lmduel.reports import sections
 from lmduel.reports.folder import flat_records, render
 from lmduel.reports.terminal import plain_text

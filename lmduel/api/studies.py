@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from lmduel import progress
-from lmduel.api.frames import DataFrame, Records, frame
+from lmduel._util import progress
+from lmduel._util.files import PathLike, write_text
+from lmduel._util.frames import DataFrame, Records, frame
 from lmduel.api.requests import choose_suite, make_request, seed_list
 from lmduel.corpora.loading import load_domains
 from lmduel.corpora.own import require_outside
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
-from lmduel.files import PathLike, write_text
+from lmduel.harness.cache.store import Store
 from lmduel.harness.results import Row
 from lmduel.harness.runner import Request, Runner
 from lmduel.harness.schedule import CARRIES_ON
-from lmduel.harness.store import Store
 from lmduel.reports import formats, studies
 from lmduel.reports.charts import Panel
 from lmduel.reports.document import Figure, Section

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from lmduel.api.frames import DataFrame, frame
+from lmduel._util.files import HISTORY_FILE, PathLike
+from lmduel._util.frames import DataFrame, frame
 from lmduel.api.requests import Choice, make_request, seed_list
 from lmduel.api.run_folder import models_of
 from lmduel.errors import InputError, ModelError
-from lmduel.files import HISTORY_FILE, PathLike
-from lmduel.harness import history as record
-from lmduel.harness.gate import Verdict, judge
+from lmduel.harness.cache.store import Store
+from lmduel.harness.regression import history as record
+from lmduel.harness.regression.gate import Verdict, judge
 from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
 from lmduel.harness.runner import Runner
-from lmduel.harness.store import Store
 from lmduel.reports.plots import history_plot, save_plot
 from lmduel.reports.terminal import plain_text
 from lmduel.reports.tracking import check_markdown, history_sections

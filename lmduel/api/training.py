@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lmduel import progress
+from lmduel._util import progress
+from lmduel._util.files import PathLike
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.model_files import require_suitable
 from lmduel.api.requests import seed_list
@@ -18,12 +19,11 @@ from lmduel.corpora.sources import Source, is_path, name_of
 from lmduel.corpora.tokens import EOS, UNK
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.files import PathLike
+from lmduel.harness.cache.store import Store
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import Data, Graph
 from lmduel.harness.runner import require_device
-from lmduel.harness.spec import Spec, parse
-from lmduel.harness.store import Store
+from lmduel.harness.specs.spec import Spec, parse
 from lmduel.model import Model
 from lmduel.neural.families import NeuralModel
 from lmduel.reports.document import plot_format

@@ -8,11 +8,11 @@ never saw, f is that of the next shorter one.
 
 import numpy as np
 
-from lmduel.arrays import Floats
+from lmduel._util.arrays import Floats
+from lmduel.baselines.em import NO_VALIDATION, tune_weights_by_bin
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.baselines.ngrams.model import NgramModel, OrderSettings
 from lmduel.baselines.ngrams.trie import ABSENT, Match
-from lmduel.mixture import NO_VALIDATION, tune_weights_by_bin
 from lmduel.model import State, Training
 
 

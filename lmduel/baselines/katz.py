@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from lmduel.arrays import Array, Floats
+from lmduel._util.arrays import Array, Floats
 from lmduel.baselines.ngrams.backoff import normalising_backoffs
 from lmduel.baselines.ngrams.counts import Counts
 from lmduel.baselines.ngrams.smoother import Smoother, SmootherSettings

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import kernel
+from lmduel._util.threads import in_threads
 from lmduel.baselines.ngrams.counts import Counts
 from lmduel.baselines.ngrams.smoother import Smoother, SmootherSettings, interpolate
-from lmduel.compiled import kernel
-from lmduel.threads import in_threads
 
 FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 

@@ -12,9 +12,9 @@ from itertools import pairwise
 import numpy as np
 from pydantic import Field
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.compiled import kernel
 from lmduel.baselines.katz import unigram_probs
-from lmduel.compiled import kernel
 from lmduel.corpora.vocabulary import count_words
 from lmduel.model import Model, Settings, State, Training
 

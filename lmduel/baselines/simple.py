@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from lmduel.arrays import Array
+from lmduel._util.arrays import Array
 from lmduel.baselines.ngrams.counts import Counts
 from lmduel.baselines.ngrams.smoother import Smoother, SmootherSettings, interpolate
 

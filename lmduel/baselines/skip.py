@@ -3,12 +3,12 @@
 import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
-from lmduel.arrays import Floats, Ids
+from lmduel._util.arrays import Floats, Ids
+from lmduel._util.memory import require_memory
 from lmduel.baselines.kneser_ney import KneserNey
 from lmduel.baselines.ngrams.assemble import assemble
 from lmduel.baselines.ngrams.counts import Counts
 from lmduel.corpora.vocabulary import Vocabulary
-from lmduel.memory import require_memory
 from lmduel.model import HIGHEST_ORDER, Model, Settings, State, Training
 
 

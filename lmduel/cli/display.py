@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from lmduel import progress
+from lmduel._util import progress
 from lmduel.reports.document import printable
 
 if TYPE_CHECKING:

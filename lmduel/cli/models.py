@@ -137,7 +137,7 @@ def rescore(
     code: Code = None,
 ) -> None:
     """Reorder n-best lists."""
-    from lmduel.api import nbest
+    from lmduel.decoding import nbest
 
     records = nbest.rescore(lmduel.load(model, code=code).model, hypotheses, weight, encoding)
     if best:

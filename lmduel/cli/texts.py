@@ -52,7 +52,7 @@ def corpora(
 @command("list", cache)
 def list_rows() -> None:
     """List the cached rows."""
-    from lmduel.harness.store import Store
+    from lmduel.harness.cache.store import Store
 
     if records := Store.cache().listing():
         show_records(records)

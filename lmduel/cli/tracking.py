@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import BadParameter, Option, Typer
 
 import lmduel
+from lmduel._util.files import HISTORY_FILE
 from lmduel.cli.app import Device, app, command, plot_option
 from lmduel.cli.display import show, tell
 from lmduel.cli.runs import Run
-from lmduel.files import HISTORY_FILE
 
 history = Typer(help="Record and show perplexity over commits.", rich_markup_mode=None)
 app.add_typer(history, name="history")

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.files import PathLike, write_text
+from lmduel._util.threads import spans
 from lmduel.corpora.own import SPLITS, require_outside
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.files import PathLike, write_text
-from lmduel.threads import spans
 
 
 @dataclass(frozen=True, eq=False)

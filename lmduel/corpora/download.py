@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmduel import progress
+from lmduel._util import progress
+from lmduel._util.files import cache_folder
 from lmduel.errors import InputError
-from lmduel.files import cache_folder
 
 
 @dataclass(frozen=True)

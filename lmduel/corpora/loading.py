@@ -6,8 +6,8 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from lmduel import progress
-from lmduel.arrays import Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Ids
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import TextOptions

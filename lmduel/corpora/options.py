@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
-from lmduel.arrays import Array
+from lmduel._util.arrays import Array
 from lmduel.corpora.sources import Document, Source, documents, open_text
 from lmduel.corpora.tokenizer import Sentences, Tokenizer
 from lmduel.corpora.tokens import Tokens

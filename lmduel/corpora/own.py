@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lmduel.arrays import Array
+from lmduel._util.arrays import Array
+from lmduel._util.files import PathLike
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source, files_in, is_path, name_of
 from lmduel.corpora.tokens import Tokens, ranges
 from lmduel.errors import InputError
-from lmduel.files import PathLike
 
 SPLITS = ("train", "valid", "test")
 _SPLIT_NAME = re.compile(

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from lmduel.arrays import Array
+from lmduel._util.arrays import Array
 from lmduel.corpora.tokens import EOS, NAME, NUMBER, Tokens
 
 _CLOSERS = "\"'”’»)]}>_*"

@@ -14,8 +14,8 @@ from typing import IO
 
 from xopen import xopen
 
+from lmduel._util.files import PathLike
 from lmduel.errors import InputError
-from lmduel.files import PathLike
 
 Source = PathLike | Iterable[str]
 """A path to a file or folder, "-" for standard input, or the lines themselves."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from lmduel.arrays import Array
+from lmduel._util.arrays import Array
 from lmduel.corpora import prose
 from lmduel.corpora.sources import Document
 from lmduel.corpora.tokens import EOS, MARKERS, NUMBER, Scanner, Tokens

@@ -7,8 +7,8 @@ from itertools import chain
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
-from lmduel.compiled import kernel
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import kernel
 from lmduel.corpora.wordtable import NEWLINE, WordTable
 from lmduel.errors import InputError
 

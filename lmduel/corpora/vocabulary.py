@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.threads import spans
 from lmduel.corpora.sources import Source, column_if_table, documents
 from lmduel.corpora.tokenizer import SPACE, Tokenizer
 from lmduel.corpora.tokens import EOS, MARKERS, NAME, UNK, Tokens
 from lmduel.corpora.wordtable import WordTable
 from lmduel.errors import InputError
-from lmduel.threads import spans
 
 LARGEST_VOCABULARY = 50_000_000
 

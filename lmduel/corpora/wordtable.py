@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
-from lmduel.compiled import bare_kernel, inlined
-from lmduel.instructions import eight_bytes, trailing_zeros
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import bare_kernel, inlined
+from lmduel._util.instructions import eight_bytes, trailing_zeros
 
 NEWLINE = -1
 _EACH_BYTE = 0x0101010101010101

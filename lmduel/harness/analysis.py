@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.tokens import UNK

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.corpora.tokens import UNK
 from lmduel.errors import ModelError
 from lmduel.model import Model

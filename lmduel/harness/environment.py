@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from lmduel.threads import thread_count
+from lmduel._util.threads import thread_count
 
 _LIBRARIES = ("lmduel", "numpy", "numba", "torch", "nltk")
 

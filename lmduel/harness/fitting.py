@@ -8,17 +8,18 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from lmduel import progress
-from lmduel.arrays import Floats, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Floats, Ids
 from lmduel.errors import LmduelError, ModelError, in_one_line
 from lmduel.evaluation import spread_sample
-from lmduel.harness import inputs, registry
+from lmduel.harness import inputs
 from lmduel.harness.audit import audit, checked_scores
+from lmduel.harness.cache.saving import UnsavableError, pack, unpack
+from lmduel.harness.cache.store import Entry, Store
 from lmduel.harness.graph import Data, Node
 from lmduel.harness.outside_scores import OutsideSettings, read_scores
-from lmduel.harness.saving import UnsavableError, pack, unpack
+from lmduel.harness.specs import registry
 from lmduel.harness.stopwatch import stopwatch
-from lmduel.harness.store import Entry, Store
 from lmduel.model import Model, Training
 
 TRAIN_SAMPLE = 20_000

@@ -9,15 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
-from lmduel.arrays import Ids
+from lmduel._util.arrays import Ids
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.harness import registry
-from lmduel.harness.fingerprint import code_digest
+from lmduel.harness.cache.fingerprint import code_digest
 from lmduel.harness.inputs import file_digest
-from lmduel.harness.spec import Spec
+from lmduel.harness.specs import registry
+from lmduel.harness.specs.spec import Spec
+from lmduel.mixtures.widened import seen_only
 from lmduel.model import Settings
-from lmduel.never_seen import seen_only
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,9 +17,9 @@ from typing import Any
 
 import psutil
 
+from lmduel._util.bytecode import PACKAGE
+from lmduel._util.files import cache_folder
 from lmduel.errors import USERS_MODULE
-from lmduel.files import cache_folder
-from lmduel.own_source import PACKAGE
 
 # For all models together, since one may use what another, or an import, has read.
 _opened: dict[str, tuple[int, int] | None] = {}

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from lmduel.arrays import Floats, Ids
+from lmduel._util.arrays import Floats, Ids
 from lmduel.corpora.sources import open_text
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError

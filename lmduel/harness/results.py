@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from lmduel._util.files import PathLike, write_text
 from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError, first_problem
-from lmduel.files import PathLike, write_text
-from lmduel.harness.suite import Suite
+from lmduel.harness.specs.suite import Suite
 from lmduel.model import Kind
 
 FORMAT_VERSION = 1

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from lmduel.arrays import Floats
+from lmduel._util.arrays import Floats
 from lmduel.evaluation import perplexity
 from lmduel.harness.graph import Node
-from lmduel.harness.registry import NEVER_SEEN
 from lmduel.harness.results import Row, SeedResult
 from lmduel.harness.schedule import Schedule
-from lmduel.harness.spec import Spec
+from lmduel.harness.specs.registry import NEVER_SEEN
+from lmduel.harness.specs.spec import Spec
 
 
 class RowMaker:

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from lmduel import progress
-from lmduel.arrays import Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Ids
 from lmduel.baselines.arpa import kenlm_model
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.tokens import UNK
 from lmduel.errors import InputError
-from lmduel.harness import analysis, registry, workers
+from lmduel.harness import analysis, workers
+from lmduel.harness.cache.store import Store
 from lmduel.harness.environment import describe_environment
 from lmduel.harness.fitting import TRAIN_SAMPLE, Fitter
 from lmduel.harness.graph import Data, Graph, Node
@@ -25,9 +26,9 @@ from lmduel.harness.outside_scores import OutsideSettings, read_scores
 from lmduel.harness.results import CorpusFacts, Results, Row
 from lmduel.harness.rows import RowMaker
 from lmduel.harness.schedule import Schedule
-from lmduel.harness.spec import Spec
-from lmduel.harness.store import Store
-from lmduel.harness.suite import Suite
+from lmduel.harness.specs import registry
+from lmduel.harness.specs.spec import Spec
+from lmduel.harness.specs.suite import Suite
 
 KENLM_TOLERANCE = 1e-4
 

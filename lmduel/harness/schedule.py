@@ -2,10 +2,10 @@
 
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
-from lmduel import progress
+from lmduel._util import progress
+from lmduel.harness.cache.store import Entry
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import Node
-from lmduel.harness.store import Entry
 from lmduel.harness.workers import SCHEDULER_LOST, Outcome, Submit
 
 INTERRUPTED = "the run was interrupted"

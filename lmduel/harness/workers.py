@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 
+from lmduel._util.threads import thread_count
 from lmduel.errors import InputError
-from lmduel.harness.fingerprint import code_digest
+from lmduel.harness.cache.fingerprint import code_digest
+from lmduel.harness.cache.store import Store
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import Data, Node
-from lmduel.harness.store import Store
-from lmduel.threads import thread_count
 
 SCHEDULER_LOST = "the Dask scheduler went away; the same command carries on"
 Outcome = str | bytes | None  # why the node failed, or the entry's file if it is not stored yet

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lmduel._util.tensorfile import read_tensors, write_tensors
 from lmduel.errors import InputError
-from lmduel.tensorfile import read_tensors, write_tensors
 
 SECONDS_APART = 5.0
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.baselines.classes.model import Clusters
 from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.corpora.vocabulary import count_words

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lmduel import progress
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.threads import spans
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.neural.body import Body
@@ -20,7 +21,6 @@ from lmduel.neural.output.softmax import Softmax
 from lmduel.neural.output.tree import TreeSoftmax
 from lmduel.neural.settings import LstmSettings, NeuralSettings, NplmSettings
 from lmduel.neural.table import OUTPUT_EPSILON, Table
-from lmduel.threads import spans
 
 Priors = Callable[[Array], Prior]
 """From the positions of some events in a text to their prior."""

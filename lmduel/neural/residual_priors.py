@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmduel import progress
-from lmduel.arrays import Array, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import kernel
+from lmduel._util.memory import require_memory
 from lmduel.baselines.ngrams.smoother import Smoother
-from lmduel.compiled import kernel
-from lmduel.memory import require_memory
 from lmduel.model import Training
 from lmduel.neural.network import Priors
 from lmduel.neural.output.loss import Prior

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.compiled import fast_math_kernel
+from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.smoother import Smoother
-from lmduel.compiled import fast_math_kernel
 from lmduel.neural.network import Network
 from lmduel.neural.output.softmax import Softmax
 from lmduel.neural.residual_priors import priors
-from lmduel.threads import over_spans
 
 _MOST_CANCELLATION = 3  # by how much the corrections may magnify the plain sum's rounding
 

@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from lmduel.arrays import Ids
+from lmduel._util.arrays import Ids
+from lmduel._util.memory import require_memory
 from lmduel.corpora.vocabulary import Vocabulary
-from lmduel.memory import require_memory
 from lmduel.model import HIGHEST_ORDER, Settings
 
 WIDEST = 65_536

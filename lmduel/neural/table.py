@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lmduel.arrays import Array
-from lmduel.compiled import fast_math_kernel, kernel
+from lmduel._util.arrays import Array
+from lmduel._util.compiled import fast_math_kernel, kernel
 
 BETA2, EPSILON = 0.999, 1e-8
 # A softmax pushes every word down a little at each step. Adam would blow that up into a full step

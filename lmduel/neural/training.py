@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmduel import progress
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.corpora.vocabulary import count_words
 from lmduel.errors import ModelError
 from lmduel.evaluation import perplexity, spread_sample

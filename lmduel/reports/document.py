@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lmduel._util.files import PathLike
 from lmduel.errors import InputError
-from lmduel.files import PathLike
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from lmduel.files import replacing, write_text
+from lmduel._util.files import replacing, write_text
 from lmduel.harness.results import Results, Row
 from lmduel.reports import charts, formats, sections
 from lmduel.reports.document import Figure, Section

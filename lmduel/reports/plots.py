@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from lmduel.files import PathLike, replacing
-from lmduel.harness.history import Point, by_row
+from lmduel._util.files import PathLike, replacing
+from lmduel.harness.regression.history import Point, by_row
 from lmduel.harness.results import Results, Row
 from lmduel.reports.charts import Panel, Series, draw
 from lmduel.reports.document import plot_format

@@ -1,7 +1,7 @@
 """The gate's verdicts and a history's moves, as tables."""
 
-from lmduel.harness.gate import Verdict
-from lmduel.harness.history import Point, by_row, find_moves
+from lmduel.harness.regression.gate import Verdict
+from lmduel.harness.regression.history import Point, by_row, find_moves
 from lmduel.reports.document import Block, Section, Table, percent, perplexity_text
 from lmduel.reports.formats import markdown_block
 

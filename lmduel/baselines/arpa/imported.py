@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
+from lmduel._util.arrays import Array, Ids
 from lmduel.baselines.arpa.reader import read_arpa, read_vocabulary
 from lmduel.baselines.ngrams.assemble import assemble
 from lmduel.baselines.ngrams.backoff import BackoffModel, normalising_backoffs

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lmduel.arrays import Floats, Ids
+from lmduel._util.arrays import Floats, Ids
 from lmduel.baselines.arpa.writer import write_arpa
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.tokens import UNK

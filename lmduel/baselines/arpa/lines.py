@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
-from lmduel.compiled import bare_kernel, inlined
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import bare_kernel, inlined
 from lmduel.corpora.wordtable import find_word, is_space
 
 PROBLEMS = (

@@ -12,8 +12,11 @@ from typing import IO
 import numpy as np
 from pydantic import TypeAdapter
 
-from lmduel import progress
-from lmduel.arrays import Array, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.files import PathLike
+from lmduel._util.memory import require_memory
+from lmduel._util.threads import in_threads
 from lmduel.baselines.arpa.lines import PROBLEMS, parse_lines
 from lmduel.baselines.arpa.writer import TOKENIZER_COMMENT
 from lmduel.baselines.ngrams.assemble import assemble
@@ -24,10 +27,7 @@ from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.corpora.wordtable import WordTable
 from lmduel.errors import InputError
-from lmduel.files import PathLike
-from lmduel.memory import require_memory
 from lmduel.model import HIGHEST_ORDER
-from lmduel.threads import in_threads
 
 _CHUNK_BYTES = 1 << 22
 _HEADING = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[^\S\n]*\n")

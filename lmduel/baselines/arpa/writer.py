@@ -8,14 +8,14 @@ from dataclasses import asdict, replace
 import numpy as np
 from xopen import xopen
 
-from lmduel import progress
-from lmduel.arrays import Array, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import inlined, kernel
+from lmduel._util.files import PathLike, replacing
+from lmduel._util.threads import in_threads, spans
 from lmduel.baselines.ngrams.backoff import BackoffModel
-from lmduel.compiled import inlined, kernel
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.wordtable import WordTable
-from lmduel.files import PathLike, replacing
-from lmduel.threads import in_threads, spans
 
 TOKENIZER_COMMENT = "# lmduel tokenizer "
 _MILLIONTHS_PER_NAT = 1e6 / math.log(10)

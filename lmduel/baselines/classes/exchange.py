@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from lmduel import progress
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.compiled import inlined, kernel
 from lmduel.baselines.ngrams.counts import count_ngrams
-from lmduel.compiled import inlined, kernel
 from lmduel.corpora.vocabulary import Vocabulary
 
 CACHED_GAINS = 3  # f(n + k) - f(n) is kept for every cell, for k up to this

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lmduel.arrays import Ids
+from lmduel._util.arrays import Ids
+from lmduel._util.files import PathLike, write_text
 from lmduel.corpora.sources import open_text
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.files import PathLike, write_text
 
 
 def write_classes(classes: Ids, vocabulary: Vocabulary, path: PathLike) -> None:

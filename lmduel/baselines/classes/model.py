@@ -7,7 +7,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from lmduel.arrays import Floats, Ids
+from lmduel._util.arrays import Floats, Ids
+from lmduel._util.memory import require_memory
 from lmduel.baselines.classes.exchange import Exchange
 from lmduel.baselines.classes.files import read_classes
 from lmduel.baselines.kneser_ney import KneserNey, KneserNeySettings
@@ -16,7 +17,6 @@ from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary, count_words
 from lmduel.errors import InputError
-from lmduel.memory import require_memory
 from lmduel.model import HIGHEST_ORDER, Model, Settings, State, Training, spec_text
 
 

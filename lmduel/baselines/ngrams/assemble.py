@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lmduel.arrays import Ids
+from lmduel._util.arrays import Ids
 from lmduel.baselines.ngrams.trie import ABSENT, Trie
 
 

@@ -5,13 +5,13 @@ p(w | h) = prob(h w) if that n-gram is listed, and backoff(h) p(w | shorter h) i
 
 import numpy as np
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.compiled import kernel
+from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.baselines.ngrams.trie import Match, Trie, fill_matches
-from lmduel.compiled import kernel
 from lmduel.errors import InputError
 from lmduel.model import State, Training
-from lmduel.threads import over_spans
 
 
 class BackoffModel(NgramModel):

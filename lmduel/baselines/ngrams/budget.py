@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lmduel.arrays import Ids
-from lmduel.compiled import kernel
+from lmduel._util.arrays import Ids
+from lmduel._util.compiled import kernel
+from lmduel._util.memory import available_bytes, require_memory
 from lmduel.errors import InputError
-from lmduel.memory import available_bytes, require_memory
 
 MOST_NGRAMS = 2**31 - 2
 _BYTES_PER_TOKEN = 20  # while sorting

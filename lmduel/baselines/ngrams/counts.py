@@ -10,12 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from lmduel import progress
-from lmduel.arrays import Array, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import kernel
+from lmduel._util.threads import in_threads, thread_count
 from lmduel.baselines.ngrams.trie import Trie
-from lmduel.compiled import kernel
 from lmduel.corpora.vocabulary import Vocabulary, count_words
-from lmduel.threads import in_threads, thread_count
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
+from lmduel._util.arrays import Array, Ids
 from lmduel.baselines.ngrams.counts import count_ngrams
 from lmduel.baselines.ngrams.trie import Match, Trie
 from lmduel.corpora.vocabulary import Vocabulary

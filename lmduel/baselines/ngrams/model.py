@@ -6,12 +6,12 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from lmduel.arrays import Floats, Ids
+from lmduel._util.arrays import Floats, Ids
+from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.budget import require_room_to_count
 from lmduel.baselines.ngrams.trie import Match, Trie
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.model import HIGHEST_ORDER, Model, Settings
-from lmduel.threads import over_spans
 
 
 class OrderSettings(Settings):

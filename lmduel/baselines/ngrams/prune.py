@@ -6,7 +6,7 @@ method first used, is far off under Kneser-Ney.
 
 import numpy as np
 
-from lmduel.arrays import Array, Floats
+from lmduel._util.arrays import Array, Floats
 from lmduel.baselines.ngrams.backoff import normalising_backoffs
 from lmduel.baselines.ngrams.counts import Counts
 

@@ -5,15 +5,15 @@ from abc import abstractmethod
 import numpy as np
 from pydantic import Field, NonNegativeInt, field_validator
 
-from lmduel import progress
-from lmduel.arrays import Array, Ids
+from lmduel._util import progress
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import kernel
+from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.baselines.ngrams.counts import Counts, count_ngrams
 from lmduel.baselines.ngrams.model import OrderSettings
 from lmduel.baselines.ngrams.prune import prune
-from lmduel.compiled import kernel
 from lmduel.model import Training
-from lmduel.threads import over_spans
 
 
 class SmootherSettings(OrderSettings):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmduel.arrays import Array, Ids
-from lmduel.compiled import kernel
-from lmduel.instructions import WINDOW, matching_bits, trailing_zeros
+from lmduel._util.arrays import Array, Ids
+from lmduel._util.compiled import kernel
+from lmduel._util.instructions import WINDOW, matching_bits, trailing_zeros
+from lmduel._util.threads import over_spans
 from lmduel.model import State
-from lmduel.threads import over_spans
 
 ABSENT = -1
 _LANES = 512

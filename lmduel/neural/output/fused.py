@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmduel.arrays import Array, Floats
-from lmduel.compiled import fast_math_kernel, processor_has
+from lmduel._util.arrays import Array, Floats
+from lmduel._util.compiled import fast_math_kernel, processor_has
+from lmduel._util.threads import over_spans
 from lmduel.neural.output.tiles import COLUMNS, ROWS, aligned, exp2, multiply
-from lmduel.threads import over_spans
 
 BLOCK = 128  # events that meet the whole vocabulary together
 GROUP = 16 * ROWS  # words whose odds stay in the cache together

@@ -5,8 +5,9 @@ Odds are rounded to 15 bits of their sum over a group of words, or over a block 
 
 import numpy as np
 
-from lmduel.arrays import Array
-from lmduel.compiled import fast_math_kernel
+from lmduel._util.arrays import Array
+from lmduel._util.compiled import fast_math_kernel
+from lmduel._util.threads import in_threads, spans, thread_count
 from lmduel.neural.output.fused import (
     BLOCK,
     GROUP,
@@ -18,7 +19,6 @@ from lmduel.neural.output.fused import (
     round_words,
 )
 from lmduel.neural.output.tiles import COLUMNS, ROWS, aligned, multiply, pair
-from lmduel.threads import in_threads, spans, thread_count
 
 _TINY = np.float32(1e-30)
 

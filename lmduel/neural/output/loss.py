@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lmduel.compiled import processor_has
+from lmduel._util.compiled import processor_has
+from lmduel._util.threads import spans
 from lmduel.neural.output import fused, fused_gradients
-from lmduel.threads import spans
 
 Prior = Callable[[int, int, Tensor], Tensor]
 """(low, high, words) -> what multiplies exp(y) of those words for those events."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lmduel.arrays import Array
+from lmduel._util.arrays import Array
 
 
 class Sampler:

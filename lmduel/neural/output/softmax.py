@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lmduel.arrays import Floats
+from lmduel._util.arrays import Floats
+from lmduel._util.threads import spans
 from lmduel.neural.output import fused
 from lmduel.neural.output.loss import BlockedLoss, Prior, block_rows
 from lmduel.neural.table import OUTPUT_EPSILON, Table
-from lmduel.threads import spans
 
 
 class Softmax(nn.Module):

@@ -8,8 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from lmduel.arrays import Array
-from lmduel.compiled import inlined, processor_has
+from lmduel._util.arrays import Array
+from lmduel._util.compiled import inlined, processor_has
 
 _LANES = 16 if processor_has("avx512bw") else 8
 ROWS, COLUMNS = 5, 2 * _LANES  # a tile's sums fill the vector registers

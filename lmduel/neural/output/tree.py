@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lmduel.arrays import Array, Floats, Ids
-from lmduel.compiled import kernel
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.compiled import kernel
 from lmduel.neural.output.loss import Prior
 from lmduel.neural.table import Table
 

@@ -1,7 +1,6 @@
 """Loops that numba compiles on first use and keeps on disk."""
 
 import os
-import zlib
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -9,8 +8,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core.codegen import get_host_cpu_features
 
-from lmduel.files import cache_folder
-from lmduel.own_source import PACKAGE, files_behind, text_of
+from lmduel._util.bytecode import PACKAGE, digest_of, modules_behind
+from lmduel._util.files import cache_folder
 
 Result = TypeVar("Result")
 
@@ -22,7 +21,7 @@ if not numba.config.CACHE_DIR and not os.access(PACKAGE, os.W_OK):
 def kernel(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
     """It releases the GIL while it runs, and checks no bounds."""
     # numba's cache watches only a kernel's own file, not the helpers and constants that it imports.
-    function.__qualname__ += f"_{_source_checksum(function.__module__):x}"
+    function.__qualname__ += "_" + digest_of(modules_behind(function.__module__))[:8]
     options |= {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
@@ -43,11 +42,6 @@ def bare_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
     """A small helper that is compiled into the kernels that call it."""
     return numba.njit(inline="always", error_model="numpy")(function)
-
-
-@cache
-def _source_checksum(module: str) -> int:
-    return zlib.crc32("".join(map(text_of, files_behind(module))).encode())
 
 
 @cache

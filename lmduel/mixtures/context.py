@@ -6,12 +6,12 @@ and which of the commonest words came last.
 
 import numpy as np
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.threads import spans
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.baselines.recency import context_keys, faded_counts
-from lmduel.mixture import Mixture
+from lmduel.mixtures.linear import Mixture
 from lmduel.model import State, Training
-from lmduel.threads import spans
 
 _ORDER, _COMMON_WORDS, _SPANS = 4, 24, (30, 1000)
 _STEPS, _BATCH, _RATE = 600, 2048, 0.05

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from lmduel.errors import InputError, first_problem
-from lmduel.harness.registry import MIXTURES, NEVER_SEEN, family_class
-from lmduel.mixture import MixtureSettings
+from lmduel.harness.specs.registry import MIXTURES, NEVER_SEEN, family_class
+from lmduel.mixtures.linear import MixtureSettings
 from lmduel.model import Kind, Model, Settings, spec_text
 
 _LEAF = re.compile(r"""(?:(?P<file>"[^"]+\.py"|.+?\.py):)?(?P<name>[\w-]+)\s*(?::(?P<keys>.*))?""")

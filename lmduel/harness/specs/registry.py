@@ -7,7 +7,7 @@ from importlib import metadata
 from typing import Any
 
 from lmduel.errors import InputError
-from lmduel.harness.user_files import import_file, importing
+from lmduel.harness.specs.user_files import import_file, importing
 from lmduel.model import Model
 
 FAMILIES = {
@@ -30,14 +30,14 @@ FAMILIES = {
     "scores": "harness.outside_scores:OutsideScores",
 }
 MIXTURES = {
-    "@tuned": "mixture:Mixture",
-    "@bins": "baselines.binned_mixture:BinnedMixture",
-    "@context": "baselines.context_mixture:ContextMixture",
+    "@tuned": "mixtures.linear:Mixture",
+    "@bins": "mixtures.binned:BinnedMixture",
+    "@context": "mixtures.context:ContextMixture",
 }
 NEVER_SEEN = "@never-seen"
 _OURS = FAMILIES | MIXTURES
 _OURS |= {
-    NEVER_SEEN: "never_seen:NeverSeenShare",
+    NEVER_SEEN: "mixtures.widened:NeverSeenShare",
     "@backoff": "baselines.ngrams.backoff:BackoffModel",
 }
 ENTRY_POINTS = "lmduel.models"

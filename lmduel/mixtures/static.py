@@ -6,16 +6,16 @@ cannot be mixed exactly, are approximate; they are set so that each context sums
 
 import numpy as np
 
-from lmduel.arrays import Floats
+from lmduel._util.arrays import Floats
+from lmduel._util.threads import over_spans
 from lmduel.baselines.arpa.imported import over_vocabulary
 from lmduel.baselines.ngrams.assemble import assemble
 from lmduel.baselines.ngrams.backoff import BackoffModel, normalising_backoffs
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.baselines.ngrams.trie import Trie
-from lmduel.mixture import Mixture
+from lmduel.mixtures.linear import Mixture
+from lmduel.mixtures.widened import NeverSeenShare
 from lmduel.model import Model
-from lmduel.never_seen import NeverSeenShare
-from lmduel.threads import over_spans
 
 
 def as_backoff(model: Model) -> BackoffModel:

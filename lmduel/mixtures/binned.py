@@ -1,8 +1,9 @@
 """The paper's third mixture: weights for each frequency bin of the two-word context."""
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel.baselines.em import tune_weights_by_bin
 from lmduel.baselines.ngrams.frequencies import Frequencies
-from lmduel.mixture import Mixture, tune_weights_by_bin
+from lmduel.mixtures.linear import Mixture
 from lmduel.model import State, Training
 
 

@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
+from lmduel._util.files import PathLike
 from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError, first_problem
-from lmduel.files import PathLike
-from lmduel.harness.spec import Spec, mixture, parse
+from lmduel.harness.specs.spec import Spec, mixture, parse
 from lmduel.model import spec_text
 
-_BUILT_IN = resources.files("lmduel.harness") / "suites"
+_BUILT_IN = resources.files("lmduel.harness.specs") / "suites"
 _MOST_CANDIDATES = 1000
 
 

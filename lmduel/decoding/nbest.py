@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
-from lmduel.api.frames import Records
-from lmduel.api.scoring import Score
+from lmduel._util.frames import Records
 from lmduel.corpora.sources import Document, Source, documents, name_of
+from lmduel.decoding.scoring import Score
 from lmduel.errors import InputError
 from lmduel.model import Model
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from lmduel._util.files import PathLike
+from lmduel._util.tensorfile import read_tensors, write_tensors
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.files import PathLike
-from lmduel.harness.registry import stored_class, stored_name
+from lmduel.harness.specs.registry import stored_class, stored_name
 from lmduel.model import Model, State
-from lmduel.tensorfile import read_tensors, write_tensors
 
 Facts = dict[str, Any]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lmduel.api.frames import DataFrame, frame
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.frames import DataFrame, frame
 from lmduel.corpora.tokens import EOS, UNK, Tokens
 from lmduel.evaluation import log10_total, perplexity
 from lmduel.model import Model

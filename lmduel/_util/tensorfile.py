@@ -10,9 +10,9 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from lmduel.arrays import Array
+from lmduel._util.arrays import Array
+from lmduel._util.files import PathLike, replacing
 from lmduel.errors import InputError
-from lmduel.files import PathLike, replacing
 
 FORMAT_VERSION = 1
 _MAPS = os.name != "nt"  # Windows can neither replace nor remove a mapped file

@@ -8,10 +8,10 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import Field, ValidationError
 
+from lmduel._util.files import cache_folder
 from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError
-from lmduel.files import cache_folder
-from lmduel.harness.gate import has_figures, tolerance_of
+from lmduel.harness.regression.gate import has_figures, tolerance_of
 from lmduel.harness.results import Record, Results
 
 FORMAT_VERSION = 1

@@ -6,7 +6,7 @@ share of its `<unk>` that they have in the validation text.
 
 import numpy as np
 
-from lmduel.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary, count_words
 from lmduel.model import Model, Settings, State, Training

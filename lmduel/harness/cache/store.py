@@ -11,13 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lmduel.arrays import Floats
+from lmduel._util.arrays import Floats
+from lmduel._util.files import cache_folder, replacing
+from lmduel._util.tensorfile import read_tensors, write_tensors
 from lmduel.errors import InputError
-from lmduel.files import cache_folder, replacing
 from lmduel.harness import inputs
-from lmduel.harness.saving import Facts, UnsavableError, unpack
+from lmduel.harness.cache.saving import Facts, UnsavableError, unpack
 from lmduel.model import Model, State
-from lmduel.tensorfile import read_tensors, write_tensors
 
 
 @dataclass(frozen=True)

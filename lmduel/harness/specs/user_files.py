@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lmduel._util.files import PathLike
 from lmduel.errors import USERS_MODULE, InputError, in_one_line
-from lmduel.files import PathLike
 from lmduel.harness import inputs
 
 

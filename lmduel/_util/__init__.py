@@ -1,0 +1,1 @@
+"""What all parts use: files, threads, progress, memory and compiling."""

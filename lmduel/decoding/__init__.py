@@ -1,0 +1,1 @@
+"""A fitted model put to work: scoring text, sampling, beam search and n-best lists."""

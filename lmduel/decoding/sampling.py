@@ -1,0 +1,35 @@
+"""Continue a text by sampling."""
+
+import numpy as np
+
+from lmduel._util.arrays import Floats, Ids, highest
+from lmduel.corpora.tokens import UNK
+from lmduel.model import Model
+
+
+def known_word_probs(model: Model, history: Ids) -> Floats:
+    """The next-word distribution without `<unk>`, which is never generated."""
+    probs = np.array(model.distribution(history), float)
+    probs[UNK] = 0
+    return probs
+
+
+def draw(
+    model: Model,
+    history: Ids,
+    length: int,
+    temperature: float,
+    top_k: int | None,
+    rng: np.random.RandomState,
+) -> Ids:
+    for _ in range(length):
+        probs = known_word_probs(model, history)
+        word = int(probs.argmax())
+        if temperature:
+            words = highest(probs, top_k) if top_k else np.arange(len(probs))
+            ends = np.cumsum((probs[words] / probs[word]) ** (1 / temperature))
+            word = words[ends.searchsorted(rng.random_sample() * ends[-1], "right")]
+        history = np.append(history, np.int32(word))
+        if word == model.vocabulary.eos:
+            break
+    return history

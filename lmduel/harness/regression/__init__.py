@@ -1,0 +1,1 @@
+"""The gate against a baseline, and history over commits."""

@@ -1,0 +1,1 @@
+"""What a user asks for: specs, suites, and the families that they name."""

@@ -1,0 +1,1 @@
+"""Every model that is made of other models."""
