@@ -14,6 +14,23 @@ def perplexity(log_probs: Array) -> float:
         return float(np.exp(-np.mean(log_probs, dtype=np.float64)))
 
 
+def bits_per_byte(log_probs: Array, size: int) -> float:
+    """`log_probs` must be those of a code for the whole text, the spelling of its words too."""
+    return -float(np.sum(log_probs, dtype=np.float64)) / math.log(2) / size
+
+
+def word_perplexity(bits_per_byte: float, size: int, words: int) -> float | None:
+    """The perplexity for each word of the text, whatever the tokens; None where it overflows."""
+    bits = bits_per_byte * size / max(words, 1)
+    return 2**bits if bits < 1000 else None
+
+
+def by_position(log_probs: Array, ends: Array, count: int) -> Floats:
+    """Totals over `count` equal spans of a text, from those of tokens that end at these bytes."""
+    edges = np.linspace(0, ends[-1], count + 1)
+    return np.diff(np.interp(edges, np.r_[0, ends], np.r_[0, np.cumsum(log_probs)]))
+
+
 def log10_total(log_probs: Array) -> float:
     return float(np.sum(log_probs, dtype=np.float64)) / math.log(10)
 
@@ -25,24 +42,21 @@ def mix(log_probs: Array, weights: Array) -> Floats:
         return largest + np.log((np.exp(log_probs - largest[:, None]) * weights).sum(axis=1))
 
 
-def ratio_interval(baseline: Array, contender: Array) -> tuple[float, float]:
-    """A 95% interval on the baseline's perplexity over the contender's, for the same events.
+def margin_of_mean(values: Array) -> float:
+    """Half the width of a 95% interval on their mean; infinite where they are too few.
 
-    Neighbouring events are not independent, so the paired differences are resampled in blocks.
-    There are few blocks, and so the bootstrap is studentised.
+    Neighbours in a text are not independent, so the values are resampled in blocks. There are few
+    blocks, and so the bootstrap is studentised.
     """
-    gain = contender - baseline
-    blocks = np.array_split(gain, min(len(gain), int(np.clip(len(gain) ** 0.5 / 5, 10, 100))))
-    means = np.array([block.mean() for block in blocks])
-    if len(means) < 5:
-        return 0.0, math.inf
-    centre, spread = float(gain.mean()), float(means.std())
-    if spread < 1e-12:
-        return math.exp(centre), math.exp(centre)
-    draws = np.random.RandomState(0).choice(means, (_RESAMPLES, len(means)))
+    count = min(len(values), int(np.clip(len(values) ** 0.5 / 5, 10, 100)))
+    if count < 5:
+        return math.inf
+    means = np.array([block.mean() for block in np.array_split(values, count)])
+    if (spread := float(means.std())) < 1e-12:
+        return 0.0
+    draws = np.random.RandomState(0).choice(means, (_RESAMPLES, count))
     pivots = (draws.mean(axis=1) - means.mean()) / np.maximum(draws.std(axis=1), 1e-3 * spread)
-    reach = min(float(np.quantile(np.abs(pivots), 0.95)) * spread, 500.0)
-    return math.exp(centre - reach), math.exp(centre + reach)
+    return float(np.quantile(np.abs(pivots), 0.95)) * spread
 
 
 def spread_sample(events: int, size: int) -> Array:

@@ -54,6 +54,14 @@ def spec_text(family: str, settings: dict[str, Any]) -> str:
 
 
 @dataclass(frozen=True)
+class Scored:
+    """What a mixture needs to know of a part."""
+
+    vocabulary: Vocabulary
+    valid: Floats  # its log-probabilities of the validation events
+
+
+@dataclass(frozen=True)
 class Training:
     """All that fitting may see. The test split is not part of it."""
 
@@ -63,6 +71,7 @@ class Training:
     seed: int = 0
     device: str = "auto"
     checkpoint: Path | None = None  # a file in which a long fit may keep its progress
+    scored: Sequence[Scored] = ()  # for a mixture, in place of `parts`
 
 
 def line_by_line(compute: Callable[[Ids], Floats], ids: Ids, starts: Array) -> Floats:
@@ -76,15 +85,15 @@ class Model(ABC):
     kind: Kind = "classical"
     seeded: ClassVar[bool] = False  # whether `Training.seed` changes the fit
     needs_valid: ClassVar[bool] = False
-    auditable: ClassVar[bool] = True
+    # The files that a user's model reads. Its fits are kept between runs only if it lists them.
+    depends_on: ClassVar[Sequence[str | Path] | None] = None
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings | None = None) -> None:
         self.vocabulary = vocabulary
         self.settings = settings or self.settings_type()()
         self.parts: list[Model] = []  # saved and loaded with this model
         self.notes: list[str] = []  # fallbacks that a reader of the result should know of
-        self.details: dict[str, Any] = {}  # JSON facts about the fit: weights, curves
-        self._remembered: list[tuple[Ids, Floats]] = []
+        self.details: dict[str, Any] = {}  # JSON metadata about the fit: weights, curves
 
     @classmethod
     def settings_type(cls) -> type[Settings]:
@@ -119,8 +128,13 @@ class Model(ABC):
 
     def walk(self) -> list["Model"]:
         """This model and all that it is made of, each once."""
-        found = [self, *(one for part in self.parts for one in part.walk())]
-        return list({id(one): one for one in found}.values())
+        found, waiting = {}, [self]
+        while waiting:
+            one = waiting.pop()
+            if id(one) not in found:
+                found[id(one)] = one
+                waiting += reversed(one.parts)
+        return list(found.values())
 
     def forgets_at_sentence_end(self) -> bool:
         """True lets many lines that are scored on their own go through `log_probs` together."""
@@ -135,12 +149,3 @@ class Model(ABC):
     def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         """`log_probs_alone` for lines that one text would run together; override it for speed."""
         return line_by_line(self.log_probs, ids, starts)
-
-    def remember(self, ids: Ids, log_probs: Floats) -> None:
-        self._remembered.append((ids, log_probs))
-
-    def scored(self, ids: Ids) -> Floats:
-        """`log_probs`, without doing again what was remembered for these events."""
-        known = (log_probs for seen, log_probs in self._remembered if np.array_equal(seen, ids))
-        found = next(known, None)
-        return self.log_probs(ids) if found is None else found

@@ -1,6 +1,8 @@
 """Texts and shortcuts that the tests share."""
 
+import functools
 import importlib.util
+import io
 import os
 import shutil
 import subprocess
@@ -9,11 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sentencepiece
 
 import lmduel
+from lmduel.corpora.views import Views
 from lmduel.harness.cache.store import Store
-from lmduel.harness.fitting import Fitter
-from lmduel.harness.graph import Data, Graph
+from lmduel.harness.fitting import fit_in_memory
+from lmduel.harness.graph import Graph
 from lmduel.harness.specs.spec import parse
 
 SMOOTHERS = ["katz", "kn", "wb", "abs", "add"]
@@ -40,6 +44,16 @@ def require_data(name, variable="LMDUEL_DATA"):
     path = Path(os.environ.get(variable, "absent"), name)
     require(path.exists(), f"{name} under ${variable}")
     return path
+
+
+def require_gpt2():
+    """The path of its tokenizer.json, which is downloaded once."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
+    except OSError:
+        return require(None, "GPT-2's tokeniser from Hugging Face")
 
 
 def sentences(count, seed=0, words=120):
@@ -74,13 +88,13 @@ def trained(spec, text, **options):
 
 
 def fitted(spec, corpus, seed=0):
-    data = Data(corpus.vocabulary, corpus.train, corpus.valid)
-    fitter = Fitter(data, Store.cache())
+    graph = Graph(Views(corpus), "cpu")
+    return fit_in_memory(graph.row(parse(spec), seed), graph.data, Store.cache())
 
-    def fit(node):
-        return fitter.fit(node, [fit(part) for part in node.parts])
 
-    return fit(Graph(data, "cpu").row(parse(spec), seed))
+def shortened(corpus, **sizes):
+    """With the named splits cut to so many tokens."""
+    return corpus.with_texts({s: corpus.texts[s].tokens.cut(size)[0] for s, size in sizes.items()})
 
 
 def prob(model, word, after=""):
@@ -111,3 +125,28 @@ def in_new_process(*arguments, **environment):
 
 def figures(run):
     return {row.name: (row.valid_ppl, row.test_ppl) for row in run.results.rows}
+
+
+@functools.cache
+def english():
+    """Lower-cased sentences of the bundled addresses, with spaces around their punctuation."""
+    paragraphs = lmduel.load_corpus("sotu").texts["valid"].lines()
+    return [f"{part} ." for line in paragraphs for part in line.removesuffix(" .").split(" . ")]
+
+
+def first_words(lines, count):
+    totals = np.cumsum([len(line.split()) for line in lines])
+    return lines[: int(totals.searchsorted(count))]
+
+
+def write_corpus(train, valid, test):
+    for split, lines in {"train": train, "valid": valid, "test": test}.items():
+        write(f"c/{split}.txt", lines)
+
+
+def write_sentencepiece(lines):
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(lines), model_writer=model, vocab_size=200, minloglevel=2
+    )
+    Path("sp.model").write_bytes(model.getvalue())

@@ -20,6 +20,7 @@ from support import (
 
 import lmduel
 from lmduel import InputError
+from lmduel.baselines.arpa.unknown import LOG_ONE_WORDS_SHARE, with_unknown_scaled
 from lmduel.evaluation import perplexity
 
 CLEAN = (
@@ -173,7 +174,9 @@ def test_two_arpa_files_mix_over_both_vocabularies():
     assert live.model.weights[0] > 0.7
     mixed = lmduel.load("m.arpa").model
     assert {"b0", "x0"} <= set(mixed.vocabulary.words)
-    assert_is_distribution(mixed, mixed.vocabulary.encode(["b0 x0 d0 zz"]))
+    ids = mixed.vocabulary.encode(["b0 x0 d0 zz"])
+    assert_is_distribution(live.model, ids)
+    assert_is_distribution(with_unknown_scaled(mixed, -LOG_ONE_WORDS_SHARE), ids)
 
 
 @pytest.mark.parametrize("family", SMOOTHERS[:3])
@@ -183,26 +186,22 @@ def test_an_arpa_row_with_the_same_words_is_the_model(corpus, family):
     assert imported.log_probs(corpus.test) == pytest.approx(own.log_probs(corpus.test), abs=2e-3)
 
 
-def test_an_arpa_rows_extra_words_become_unknown(corpus):
+def test_under_a_fixed_vocabulary_an_arpa_rows_extra_words_become_unknown(corpus):
     theirs = lmduel.train("kn", [line + " extra" for line in sentences(900)], "m.arpa").model
-    row = fitted("arpa:path=m.arpa", corpus)
+    row = fitted("arpa:path=m.arpa,min_count=2", corpus)
     before, after = (m.distribution(m.vocabulary.history("b0 d0")) for m in (theirs, row))
     expected = np.bincount(corpus.vocabulary.lookup(theirs.vocabulary.words), before)
     assert after == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_an_arpa_row_cannot_win_by_a_small_vocabulary(corpus, text_file):
-    small = lmduel.train("kn", text_file, "m.arpa", max_vocab=5)
-    row = fitted("arpa:path=m.arpa", corpus)
-    assert_is_distribution(row, corpus.test[:30])
-    fair = perplexity(fitted("kn", corpus).log_probs(corpus.test))
-    assert small.score(text_file).perplexity < fair < perplexity(row.log_probs(corpus.test))
-
-
-def test_an_arpa_row_without_unk_is_refused(corpus):
-    read(CLEAN.replace("-1.0\t<unk>\t0\n", "").replace("1=5", "1=4"))
-    with pytest.raises(InputError, match="no probability for <unk>"):
-        fitted("arpa:path=m.arpa", corpus)
+    lmduel.train("kn", text_file, "m.arpa", max_vocab=5)
+    assert_is_distribution(fitted("arpa:path=m.arpa,min_count=2", corpus), corpus.test[:30])
+    models = ["kn", "arpa:path=m.arpa", "arpa:path=m.arpa,min_count=2"]
+    fair, own_words, our_words = lmduel.run(corpus, models=models).results.rows
+    assert own_words.test_ppl < fair.test_ppl < our_words.test_ppl
+    assert fair.test_bpb < min(own_words.test_bpb, our_words.test_bpb)
 
 
 @pytest.mark.usefixtures("no_plots")

@@ -15,7 +15,9 @@ from support import TINY_NPLM, command, figures, require_module, sentences, writ
 import lmduel
 from lmduel import InputError
 from lmduel._util import progress
+from lmduel.baselines.katz import Katz
 from lmduel.harness.cache.store import Store
+from lmduel.neural.families import Nplm
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 MODELS = ["katz", "jm", "class", "kn+wb"]
@@ -42,6 +44,34 @@ def test_adding_a_row_fits_only_that_row(corpus, cli):
     assert lmduel.export(first, "kn+wb").score(["b0"]).tokens == 2
 
 
+def test_adding_a_test_set_or_a_mixture_fits_and_scores_nothing_twice(corpus, monkeypatch):
+    calls = []
+
+    def counted(kind, method):
+        original = getattr(kind, method)
+
+        def call(self, given):
+            calls.append((kind.__name__, method, None if method == "fit" else len(given)))
+            return original(self, given)
+
+        monkeypatch.setattr(kind, method, call)
+
+    rows = ["katz", TINY_NPLM, "katz:tokens=bytes", "katz:max_vocab=50"]
+    lmduel.run(corpus, models=rows)
+    for kind in (Katz, Nplm):
+        for method in ("fit", "log_probs", "distribution"):
+            counted(kind, method)
+    mixtures = [f"katz+{TINY_NPLM}", f"katz+{TINY_NPLM}@context", "katz+katz:max_vocab=50"]
+    assert cached(lmduel.run(corpus, models=rows + mixtures)) == [True] * 4 + [False] * 3
+    assert not calls
+
+    other = write("other.txt", ["b0 d0 f0"])
+    run = lmduel.run(corpus, models=rows + mixtures, tests=[other])
+    assert all(cached(run)) and run.table["test_bpb other.txt"].notna().all()
+    scored = sorted(call for call in calls if call[1] != "distribution")
+    assert scored == [("Katz", "log_probs", n) for n in (4, 4, 9)] + [("Nplm", "log_probs", 4)]
+
+
 def test_editing_a_smoother_recomputes_its_rows_alone(text_file):
     shutil.copytree(Path(lmduel.__file__).parent, "lmduel")  # `python -m` finds this copy first
 
@@ -54,6 +84,10 @@ def test_editing_a_smoother_recomputes_its_rows_alone(text_file):
         return lmduel.report(name)
 
     before = run("before")
+    for name in ("baselines/katz.py", "corpora/scanner.py"):
+        path = Path("lmduel", name)
+        path.write_text("# A comment changes nothing.\n" + path.read_text("utf-8"), "utf-8")
+    assert all(cached(run("commented")))
     with Path("lmduel/baselines/katz.py").open("a") as file:
         file.write("_NO_SPARE_MASS = 0.5\n")
     assert cached(after := run("after")) == [False, True]
@@ -66,17 +100,18 @@ def test_editing_a_smoother_recomputes_its_rows_alone(text_file):
         lambda b: b"",
         lambda b: b[:-9],
         lambda b: b[:-99] + b"\1" * 99,
-        lambda b: b.replace(b"fit_sec", b"fat_sec"),
+        lambda b: b.replace(b"fit_sec", b"fat_sec").replace(b"log_probs", b"lag_probs"),
     ],
 )
-def test_a_damaged_entry_is_recomputed(corpus, damage):
+@pytest.mark.parametrize("kind", ["row", "scores"])
+def test_a_damaged_entry_is_recomputed(corpus, damage, kind):
     first = lmduel.run(corpus, models=MODELS)
-    for path in Path(".cache").rglob("*.row"):
+    for path in Path(".cache").rglob(f"*.{kind}"):
         data = path.read_bytes()
         path.unlink()
         path.write_bytes(damage(data))
     second = lmduel.run(corpus, models=MODELS)
-    assert not any(cached(second)) and figures(second) == figures(first)
+    assert cached(second) == [kind == "scores"] * 4 and figures(second) == figures(first)
 
 
 def test_a_run_replaces_nothing_unasked(corpus):
@@ -131,7 +166,7 @@ def test_a_full_disk_loses_no_finished_row(cli, text_file, monkeypatch):
     written = Store.write
 
     def fill_up(self, key, entry):
-        if entry.facts["spec"].startswith("jm"):
+        if entry.metadata["spec"].startswith("jm"):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path(key)))
         written(self, key, entry)
 

@@ -5,11 +5,10 @@ import json
 import lzma
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import require_module, sentences, write
+from support import require_module, sentences, shortened, write
 
 import lmduel
 from lmduel import InputError, load_corpus
@@ -20,7 +19,7 @@ TEXT = "\n".join(LINES) + "\n"
 
 
 def tokens_of(lines, **options):
-    tokens, _ = TextOptions(**options).read(lines)
+    tokens = TextOptions(**options).read(lines)
     return [tokens.words[k] for k in tokens.ids]
 
 
@@ -210,7 +209,6 @@ def test_news_maps_numbers_and_names():
 
 
 def test_a_tokenizer_file_travels_with_the_model():
-    require_module("tokenizers")
     pieces = ["[UNK]", "walk", "talk", "##ed", "##s"]
     model = {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##"}
     model |= {"max_input_chars_per_word": 99, "vocab": {piece: k for k, piece in enumerate(pieces)}}
@@ -224,13 +222,9 @@ def test_a_tokenizer_file_travels_with_the_model():
 
 def test_the_signature_follows_words_and_events_but_not_training_size(corpus, text_file):
     assert load_corpus(text_file, min_count=9).signature != corpus.signature
-    shorter = lmduel.Corpus(
-        "c", corpus.protocol, corpus.vocabulary, corpus.train[:99], corpus.valid, corpus.test
-    )
+    shorter = shortened(corpus, train=99)
     assert shorter.signature == corpus.signature and shorter.train_hash != corpus.train_hash
-    other = lmduel.Corpus(
-        "c", corpus.protocol, corpus.vocabulary, corpus.train, corpus.valid, np.roll(corpus.test, 1)
-    )
+    other = shortened(corpus, test=99)
     assert other.signature != corpus.signature
 
 

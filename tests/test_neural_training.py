@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import TINY_NPLM, assert_is_distribution, fitted, write
+from support import TINY_NPLM, assert_is_distribution, fitted, shortened, write
 
 import lmduel
 from lmduel._util import progress
@@ -87,7 +87,7 @@ def test_divergence_is_named(corpus):
 
 
 def test_a_reported_perplexity_agrees_with_float64(ptb):
-    small = lmduel.Corpus("c", "c", ptb.vocabulary, ptb.train[:100_000], ptb.valid[:500], ptb.test)
+    small = shortened(ptb, train=100_000, valid=500)
     model, ids = fitted("nplm:direct=yes,epochs=1,batch=512", small), ptb.test[:3000]
     C, H, d, out, b = (weight.double() for weight in model.network.weights().values())
     x = C[model.network.windows(ids, np.arange(len(ids)), 1)].flatten(1)

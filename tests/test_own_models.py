@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from support import fitted, in_new_process, write
 
 import lmduel
@@ -94,6 +95,7 @@ def test_the_audit_fails_that_row_alone(corpus, model, cause):
 OWN = """
 import numpy as np, lmduel, pathlib, helper
 class Own(lmduel.Model):
+    depends_on = ["k.txt"]
     def fit(self, data):
         k = 1 * helper.K * float(pathlib.Path("k.txt").read_text())
         counts = np.bincount(data.train, minlength=len(self.vocabulary)) + k
@@ -126,23 +128,71 @@ def test_the_cache_follows_a_users_code_helpers_and_data(text_file):
     assert len(set(seen)) == 4
 
 
-def test_a_file_read_at_import_counts_for_every_class_and_every_process(cli, text_file):
-    shared = (
-        OWN.replace(", helper", "")
-        .replace("helper.K", "K")
-        .replace("class Own", "K = 1\nclass Own")
-    )
-    shared = shared.replace('float(pathlib.Path("k.txt").read_text())', "1")
-    write(
-        "own.py", [shared, 'K = float(pathlib.Path("k.txt").read_text())', "class Twin(Own): pass"]
-    )
-    arguments = ["run", text_file, "--model=own.py:Own", "--model=own.py:Twin", "--out"]
-    for k, name in [("1", "first"), ("50", "stale")]:  # this process keeps the K that it first read
+UNDECLARED = OWN.replace('    depends_on = ["k.txt"]\n', "")
+
+
+def test_a_model_that_lists_no_files_is_never_kept(text_file):
+    """Compiled code can read a file without Python seeing it."""
+    read = 'float(safetensors.numpy.load_file("w.safetensors")["k"][0])'
+    source = UNDECLARED.replace('float(pathlib.Path("k.txt").read_text())', read)
+    write("own.py", [source.replace(", helper", ", safetensors.numpy").replace("helper.K", "1")])
+    rows = []
+    for k in (1.0, 1.0, 50.0):
+        save_file({"k": np.array([k])}, "w.safetensors")
+        run = lmduel.run(text_file, models=["kn+own.py:Own", "own.py:Own"])
+        rows.append(run.results.rows[1])
+        assert list(lmduel.list_cache().model) == ["kn:n=3,cutoffs=0,prune=0.0"]
+        assert lmduel.export(run, "kn+own.py:Own").score(["b0"]).tokens == 2
+    assert not any(row.cached for row in rows)
+    assert rows[0].test_ppl == rows[1].test_ppl < rows[2].test_ppl
+
+
+@pytest.mark.parametrize("reader", ["own.py", "reads_k.py"])
+def test_a_file_read_at_import_is_read_again_in_the_same_process(cli, text_file, reader):
+    reading = 'import pathlib; K = float(pathlib.Path("k.txt").read_text())'
+    source = UNDECLARED.replace('float(pathlib.Path("k.txt").read_text())', "1")
+    source = source.replace(", helper", "").replace("helper.K", "K")
+    write("reads_k.py", [reading])
+    write("own.py", [source, reading if reader == "own.py" else "from reads_k import K"])
+    arguments = ["run", text_file, "--model=own.py:Own", "--out"]
+    for k, name in [("1", "first"), ("1", "first"), ("50", "second")]:
         write("k.txt", [k])
         cli(*arguments, name)
-    in_new_process(*arguments, "fresh")
-    assert [one.outcome for one in lmduel.check("fresh", "first").verdicts] == ["regressed"] * 2
-    assert "another run" in cli(*arguments, "first", status=2).err
+    assert not lmduel.check("second", "first")
+    before = Path("first/results.json").read_bytes()
+    assert "another run, so these are in runs" in cli(*arguments, "first", status=2).err
+    assert Path("first/results.json").read_bytes() == before
+
+
+def test_a_listed_file_must_exist(cli, text_file):
+    write("own.py", [OWN.replace(", helper", "")])
+    assert "depends on k.txt" in cli("run", text_file, "--model=own.py:Own", status=2).err
+
+
+def test_a_class_without_state_is_mixed_from_its_stored_scores(text_file):
+    source = OWN.replace(", helper", "").replace("helper.K", "1").partition("    def state")[0]
+    logged = source.replace("        k = 1", '        open("fits", "a").write("x")\n        k = 1')
+    write("own.py", [logged])
+    write("k.txt", ["1"])
+    in_new_process("run", text_file, "--model=own.py:Own")
+    in_new_process("run", text_file, "--model=own.py:Own", "--model=kn+own.py:Own@bins")
+    assert Path("fits").read_text() == "x"
+
+
+def test_a_users_own_key_is_not_taken_for_the_rows(corpus):
+    class Counted(Unigram):
+        class Keys(lmduel.Settings):
+            min_count: int = 0
+
+        settings: Keys
+
+        def fit(self, data):
+            super().fit(data)
+            self.notes.append(f"min_count is {self.settings.min_count}")
+
+    lmduel.register("counted", Counted)
+    row = lmduel.run(corpus, models=["counted:min_count=40"]).results.rows[0]
+    assert row.notes == ["min_count is 40"] and row.signature == corpus.signature
 
 
 def test_a_model_file_runs_no_code_unasked(cli, text_file):
@@ -158,11 +208,12 @@ def test_a_model_file_runs_no_code_unasked(cli, text_file):
 
 def test_an_error_in_a_users_file_is_one_line(cli, text_file):
     write("own.py", [OWN.replace(", helper", "")])
+    write("k.txt", ["1"])
     for arguments in (
         ["train", "own.py:Own", text_file, "--out=m"],
         ["run", text_file, "--model=own.py:Own"],
     ):
-        assert "own.py, line 5" in cli(*arguments, status=1).err
+        assert "own.py, line 6" in cli(*arguments, status=1).err
 
 
 def test_an_entry_point_is_a_family(corpus, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from support import TINY_NPLM, sentences, write
 
 import lmduel
-from lmduel.evaluation import ratio_interval
+from lmduel.evaluation import margin_of_mean
 
 AWKWARD = [
     "=1+1",
@@ -29,8 +29,8 @@ def test_the_interval_covers_a_known_difference(events, memory):
     noise = chance.standard_t(5, (events, trials))
     for at in range(1, events):
         noise[at] += memory * noise[at - 1]
-    intervals = [ratio_interval(np.zeros(events), 0.05 + 0.1 * column) for column in noise.T]
-    assert 0.92 <= np.mean([low <= math.exp(0.05) <= high for low, high in intervals]) <= 0.98
+    covered = [abs(column.mean()) <= margin_of_mean(column) for column in noise.T]
+    assert 0.92 <= np.mean(covered) <= 0.98
 
 
 def test_comparisons_and_breakdowns_follow_the_rows(corpus):

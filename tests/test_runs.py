@@ -2,12 +2,11 @@ import csv
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import TINY_NPLM, assert_is_distribution, figures, fitted, sentences, write
+from support import TINY_NPLM, assert_is_distribution, figures, fitted, sentences, shortened, write
 
 import lmduel
 from lmduel import InputError
@@ -25,7 +24,7 @@ def test_the_standard_suite_on_two_thousand_tokens(cli):
     with Path("r/results.csv").open() as file:
         rows = list(csv.DictReader(file))
     stored = json.loads(Path("r/results.json").read_text("utf-8"))
-    assert stored["format_version"] == 1 and rows[0]["signature"] in out
+    assert stored["format_version"] == 2 and rows[0]["signature"] in out
     assert [row["kind"] for row in rows] == ["classical"] * 5 + ["neural", "mixture"]
     assert len({row["test_tokens"] for row in rows}) == 1
     for flat, nested in zip(rows, stored["rows"], strict=True):
@@ -109,9 +108,8 @@ def test_a_bad_suite(cli, text_file, lines, cause):
 def test_the_test_split_decides_nothing(corpus):
     models = ["jm", "class", f"kn+{TINY_NPLM}", "kn+cache@bins", "kn+cache@context"]
     runs = [
-        lmduel.run(c, models=models) for c in (corpus, replace(corpus, test=corpus.train[:300]))
+        lmduel.run(c, models=models, cache=False) for c in (corpus, shortened(corpus, test=300))
     ]
-    assert not any(row.cached for run in runs for row in run.results.rows)
     for name in models:
         for run, file in zip(runs, "ab", strict=True):
             lmduel.export(run, name, file)

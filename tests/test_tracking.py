@@ -79,7 +79,7 @@ def test_a_gate_that_compares_nothing_never_passes(made, cli, text_file):
         scaled(0, float("nan")),
         scaled(0, float("inf")),
         lambda r: r["rows"].clear(),
-        lambda r: r.update(format_version=2),
+        lambda r: r.update(format_version=99),
         dict.clear,
     ]
     for change in broken:

@@ -224,7 +224,7 @@ def test_lines_scored_together_score_as_each_does_by_itself(spec, sentences_are)
     ],
 )
 def test_an_impossible_output_is_refused_before_training(monkeypatch, spec, request_):
-    monkeypatch.delattr("lmduel.harness.fitting.Fitter.fit")
+    monkeypatch.delattr("lmduel.harness.fitting.fit")
     with pytest.raises(lmduel.InputError):
         lmduel.train(spec, LINES, **request_)
 

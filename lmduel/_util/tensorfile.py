@@ -1,4 +1,4 @@
-"""Named arrays and JSON facts in one versioned safetensors file, read by memory-mapping."""
+"""Named arrays and JSON metadata in one versioned safetensors file, read by memory-mapping."""
 
 import json
 import os
@@ -14,14 +14,14 @@ from lmduel._util.arrays import Array
 from lmduel._util.files import PathLike, replacing
 from lmduel.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAPS = os.name != "nt"  # Windows can neither replace nor remove a mapped file
 _KINDS = {"F": "f", "I": "i", "U": "u"}
 
 
-def write_tensors(path: PathLike, kind: str, arrays: dict[str, Array], facts: Any) -> None:
+def write_tensors(path: PathLike, kind: str, arrays: dict[str, Array], metadata: Any) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    text = json.dumps(facts)
+    text = json.dumps(metadata)
     about = {"kind": kind, "version": FORMAT_VERSION, "crc32": _checksum(arrays, text)}
     with replacing(path) as scratch:
         scratch.touch()
@@ -66,8 +66,8 @@ def _view(data: Array, dtype: str, shape: list[int], data_offsets: list[int]) ->
     return data[slice(*data_offsets)].view(code).reshape(shape)
 
 
-def _checksum(arrays: dict[str, Array], facts: str) -> int:
-    checksum = zlib.crc32(facts.encode())
+def _checksum(arrays: dict[str, Array], metadata: str) -> int:
+    checksum = zlib.crc32(metadata.encode())
     for name, array in sorted(arrays.items()):
         checksum = zlib.crc32(f"{name}{array.shape}{array.dtype}".encode(), checksum)
         checksum = zlib.crc32(array.reshape(-1).view(np.uint8).data, checksum)

@@ -28,6 +28,8 @@ def describe_corpus(corpus: Corpus) -> dict[str, Any]:
         **{f"{split}_tokens": len(ids) for split, ids in corpus.splits.items()},
         "unknown_rate": corpus.unknown_rate,
         "overlap": corpus.overlap,
+        "text_signature": corpus.text_signature,
+        **{f"{split}_bytes": corpus.texts[split].measure.size for split in corpus.splits},
     }
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,17 +11,19 @@ import numpy as np
 
 from lmduel._util.arrays import Ids, highest
 from lmduel._util.files import PathLike
-from lmduel._util.frames import DataFrame, frame
+from lmduel._util.frames import DataFrame, Records, frame
 from lmduel._util.tensorfile import is_tensor_file
 from lmduel.api.features import Features
 from lmduel.api.model_files import write_model
 from lmduel.baselines.arpa.reader import read_arpa
-from lmduel.corpora.sources import Source, documents, name_of, one_line
-from lmduel.corpora.tokens import UNK, Tokens
+from lmduel.corpora.documents import one_line
+from lmduel.corpora.sources import Source, name_of
+from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.decoding import nbest
 from lmduel.decoding.beam import beam_search
 from lmduel.decoding.sampling import draw
 from lmduel.decoding.scoring import Score
+from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
 from lmduel.harness.cache.saving import load_model
 from lmduel.harness.specs.user_files import import_file
@@ -67,7 +69,14 @@ class LanguageModel:
         tokens = self._read(text, lines_alone, encoding, column)
         if not len(tokens):
             raise InputError(f"{name_of(text)} has no text to score")
-        return Score.of(self.model, tokens, lines_alone)
+        score, unknown_is = Score.of(self.model, tokens, lines_alone), self.vocabulary.unknown_is
+        if unknown_is == "as it stands" or not score.oov:
+            return score
+        return score.charged(self._log_share, WRITTEN_UNKNOWNS if unknown_is == "written" else ())
+
+    @cached_property
+    def _log_share(self) -> float:
+        return log_share_of_one_word(self.model)
 
     def tokenize(
         self,
@@ -78,22 +87,20 @@ class LanguageModel:
         column: str | None = None,
     ) -> list[str]:
         """Each sentence as the model sees it, with spaces between tokens, as a decoder needs it."""
-        tokens, known = self._read(text, lines_alone, encoding, column), self.vocabulary.words
-        ids = self.vocabulary.lookup(tokens.words).tolist()
-        spelt = [word if k == UNK else known[k] for word, k in zip(tokens.words, ids, strict=True)]
-        words, ends = np.array(spelt, object)[tokens.ids], tokens.sentence_ends().tolist()
-        return [" ".join(words[low : high - 1]) for low, high in pairwise([0, *ends])]
+        tokens = self.vocabulary.as_written(self._read(text, lines_alone, encoding, column))
+        return [" ".join(sentence) for sentence in tokens.sentences()]
 
     def _read(self, text: Source, lines_alone: bool, encoding: str, column: str | None) -> Tokens:
         tokenizer = self.vocabulary.tokenizer
-        if lines_alone and tokenizer.sentences == "prose":
+        if lines_alone and tokenizer.sentences in ("prose", "none"):
             tokenizer = replace(tokenizer, sentences="lines")
-        return tokenizer.read(documents(text, encoding, column))[0]
+        return tokenizer.read(text, encoding, column)
 
     def next_words(self, context: str = "", top: int = 10) -> dict[str, float]:
         """The likeliest words after the start of a sentence, with their probabilities."""
         _require_positive(top=top)
-        probs = self.model.distribution(self.vocabulary.history(one_line(context)))
+        probs = np.array(self.model.distribution(self.vocabulary.history(one_line(context))), float)
+        probs[UNK] *= math.exp(self._log_share)
         ranked = highest(probs, top)
         return {self.vocabulary.words[word]: float(probs[word]) for word in ranked}
 
@@ -125,15 +132,28 @@ class LanguageModel:
             found = [
                 draw(self.model, history, length, temperature, top_k, rng) for _ in range(count)
             ]
+        return [self._continued(prompt, history, ids[len(history) :]) for ids in found]
+
+    def _continued(self, prompt: str, history: Ids, added: Ids) -> str:
+        """The prompt as it was typed, and then what follows it."""
         tokenizer, words = self.vocabulary.tokenizer, self.vocabulary.words
-        endings = (
-            [words[k] for k in ids[len(history) :] if k != self.vocabulary.eos] for ids in found
-        )
-        start = [prompt if tokenizer.name == "chars" else prompt.strip()] * bool(prompt.strip())
-        return [tokenizer.spell([*start, *added]) for added in endings]
+        # How a token joins on depends on those before it, of which <unk> has no text to give.
+        last = [words[k] for k in history.tolist() if k not in (UNK, self.vocabulary.eos)]
+        ending = [words[k] for k in added.tolist() if k != self.vocabulary.eos]
+        before, both = tokenizer.join([last, last + ending])
+        if tokenizer.kind in ("chars", "bytes") or tokenizer.is_verbatim:
+            return prompt + both.removeprefix(before)
+        gap = "" if last else " "
+        return (prompt.strip() + gap + both.removeprefix(before)).strip()
 
     def rescore(self, hypotheses: Source, weight: float = 1, encoding: str = "utf-8") -> DataFrame:
-        return frame(nbest.rescore(self.model, hypotheses, weight, encoding))
+        return frame(self.rescored(hypotheses, weight, encoding))
+
+    def rescored(self, hypotheses: Source, weight: float, encoding: str) -> Records:
+        """`rescore` as plain records. What a user should know about them joins `notes`."""
+        records, notes = nbest.rescore(self.model, hypotheses, weight, encoding)
+        self.notes += [note for note in notes if note not in self.notes]
+        return records
 
     @property
     def features(self) -> Features:

@@ -6,17 +6,18 @@ from pathlib import Path
 from lmduel._util.arrays import Ids
 from lmduel._util.files import require_writable
 from lmduel._util.tensorfile import is_tensor_file
+from lmduel.baselines.arpa.unknown import POSSIBLE_WORDS, with_unknown_scaled
 from lmduel.baselines.arpa.writer import write_arpa
 from lmduel.baselines.classes.files import write_classes
 from lmduel.baselines.classes.model import ClassModel
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.corpora.sources import ending
+from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
 from lmduel.evaluation import perplexity
 from lmduel.harness.cache.saving import save_model
-from lmduel.mixtures.linear import Mixture
+from lmduel.mixtures.combination import Combination
 from lmduel.mixtures.static import as_backoff
-from lmduel.mixtures.widened import NeverSeenShare
 from lmduel.model import Model
 
 
@@ -26,7 +27,7 @@ def require_suitable(path: Path, kinds: Iterable[type[Model]]) -> None:
         raise InputError(f"{path} is a folder; --out names the model's file")
     if ending(path) == ".arpa":
         for kind in kinds:
-            if not issubclass(kind, NgramModel | Mixture | NeverSeenShare):
+            if not issubclass(kind, NgramModel | Combination):
                 raise InputError(
                     f"ARPA holds only word n-gram models and their mixtures, not {kind.__name__}; "
                     "choose a name that does not end in .arpa"
@@ -44,12 +45,7 @@ def write_model(model: Model, path: Path, reference: Ids | None) -> list[str]:
     """Returns what the user should know about the file."""
     require_suitable(path, map(type, model.walk()))
     if ending(path) == ".arpa":
-        write_arpa(static := as_backoff(model), path)
-        notes = [] if static is model else [_approximation(model, static, reference)]
-        tokenizer = model.vocabulary.tokenizer
-        if tokenizer.name != "whitespace" or tokenizer.lowercase:
-            notes.append(f"a decoder must be given text as `lmduel tokenize {path}` splits it")
-        return notes
+        return _write_for_decoders(model, path, reference)
     if ending(path) == ".classes":
         classes = next(one for one in model.walk() if isinstance(one, ClassModel))
         write_classes(classes.classes, classes.vocabulary, path)
@@ -57,6 +53,23 @@ def write_model(model: Model, path: Path, reference: Ids | None) -> list[str]:
     save_model(model, path)
     looks_foreign = path.suffix.lower() in (".bin", ".binary", ".klm", ".gz")
     return [f"only lmduel reads {path}; a decoder needs .arpa or .arpa.gz"] * looks_foreign
+
+
+def _write_for_decoders(model: Model, path: Path, reference: Ids | None) -> list[str]:
+    static, vocabulary = as_backoff(model), model.vocabulary
+    notes = [] if static is model else [_approximation(model, static, reference)]
+    log_share = 0 if vocabulary.unknown_is == "as it stands" else log_share_of_one_word(model)
+    if log_share and vocabulary.unknown_is == "written":
+        notes.append("the text wrote <unk> as a word, and a decoder gives that to any unknown word")
+    elif log_share:
+        static = with_unknown_scaled(static, log_share)
+        notes.append(
+            f"<unk> is written as one of {POSSIBLE_WORDS:,} unknown words, not as all of them"
+        )
+    write_arpa(static, path)
+    if vocabulary.tokenizer.kind != "whitespace" or vocabulary.tokenizer.lowercase:
+        notes.append(f"a decoder must be given text as `lmduel tokenize {path}` splits it")
+    return notes
 
 
 def _approximation(model: Model, static: Model, reference: Ids | None) -> str:

@@ -1,20 +1,21 @@
 """From what a user typed to a request for a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lmduel._util.arrays import Ids
 from lmduel._util.files import PathLike
-from lmduel.corpora.corpus import Corpus, signature_difference
-from lmduel.corpora.loading import encode_test_set, load_corpus
+from lmduel.corpora.corpus import Corpus
+from lmduel.corpora.loading import load_corpus, read_test_set
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source
+from lmduel.corpora.view import signature_difference
 from lmduel.errors import InputError
 from lmduel.harness.results import Results, read_results
 from lmduel.harness.runner import Request
 from lmduel.harness.specs.suite import Suite, built_in_suites, load_suite
+from lmduel.harness.specs.user_files import forget_files
 
 MOST_SEEDS = 1000
 
@@ -28,6 +29,7 @@ class Choice:
 def choose_suite(
     suite: PathLike | None, models: Sequence[str] | str, never_seen: bool = False
 ) -> Choice:
+    forget_files()
     earlier, models = None, [models] if isinstance(models, str) else list(models)
     if suite is None and models:
         chosen = Suite(name="as typed")
@@ -73,9 +75,9 @@ def make_request(
             f"the corpus {corpus.name} has changed since that run: {difference}; "
             f"to run on it as it is now, write lmduel run {corpus.name} --suite ..."
         )
-    request = Request(corpus, suite, options=options)
+    accuracy = False
     if earlier and is_repeat:
-        tests = [*earlier.corpus.other_tests, *tests]
-        request = replace(request, accuracy=bool(earlier.accuracy_sample))
-    others: dict[str, Ids] = {str(t): encode_test_set(t, corpus.vocabulary, options) for t in tests}
-    return replace(request, other_tests=others)
+        tests, accuracy = [*earlier.corpus.other_tests, *tests], bool(earlier.accuracy_sample)
+    if tests:
+        corpus = corpus.with_texts({f"test {test}": read_test_set(test, corpus) for test in tests})
+    return Request(corpus, suite, options=options, accuracy=accuracy)

@@ -27,11 +27,21 @@ def require_free(folder: Path, runner: Runner, overwrite: bool) -> None:
         return
     if not (earlier := results_in(folder)):
         problem = f"{folder / taken[0]} exists and is not a run's"
-    elif runner.repeats(earlier, models_of(folder)):
+    elif earlier.request == runner.digest:
         return
     else:
         problem = f"{folder} holds the results of another run"
     raise InputError(f"{problem}; choose another --out, or add --overwrite")
+
+
+def is_repeat(earlier: Results | None, results: Results, runner: Runner) -> bool:
+    if earlier is None or earlier.request != results.request:
+        return False
+    # A user's model that lists no files may have changed unseen; only its figures can tell.
+    return not runner.store.passing or all(
+        before.error or (before.valid_ppl, before.test_ppl) == (now.valid_ppl, now.test_ppl)
+        for before, now in zip(earlier.rows, results.rows, strict=True)
+    )
 
 
 def results_in(folder: Path) -> Results | None:

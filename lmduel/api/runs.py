@@ -90,12 +90,18 @@ def run(
             raise KeyboardInterrupt(CARRIES_ON * cache)
         folder = run_folder.new_folder(request.corpus.name) if out is None else Path(out)
         there = run_folder.results_in(folder)
-        if there and (results.interrupted or not (overwrite or there.request == results.request)):
+        has_changed = not overwrite and not run_folder.is_repeat(there, results, runner)
+        if there and (results.interrupted or has_changed):
             folder = run_folder.new_folder(request.corpus.name)  # those results must not be lost
         progress.report("writing the report")
         run_folder.write_run(results, runner, folder)
     if results.interrupted:
         raise KeyboardInterrupt(f"the finished rows are in {folder}")
+    if there and has_changed:
+        raise InputError(
+            f"{out} holds the results of another run, so these are in {folder}; "
+            "to replace it, add --overwrite"
+        )
     return Run(results, folder)
 
 
@@ -127,7 +133,10 @@ def export(
         raise InputError(f"{store.folder} no longer holds the model of {row}; repeat the run")
     if code is not None:
         import_file(code)
-    model = LanguageModel(store.model(keys[0]))
+    fitted = store.model(keys[0])
+    if fitted.vocabulary.unknown_is == "as it stands":  # version 1 did not record it
+        fitted.vocabulary = replace(fitted.vocabulary, unknown_is="many words")
+    model = LanguageModel(fitted)
     if out is not None:
         model.save(out, reference=store.read(keys[0], verify=False).arrays["events/valid"])
     return model

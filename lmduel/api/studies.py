@@ -4,13 +4,12 @@ Much of such a vocabulary is missing from each training text, so all rows take t
 never-seen words.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from lmduel._util import progress
 from lmduel._util.files import PathLike, write_text
@@ -21,7 +20,7 @@ from lmduel.corpora.own import require_outside
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
-from lmduel.harness.results import Row
+from lmduel.harness.results import Measure, Row, share_tokens
 from lmduel.harness.runner import Request, Runner
 from lmduel.harness.schedule import CARRIES_ON
 from lmduel.reports import formats, studies
@@ -81,21 +80,36 @@ def transfer(
     corpora = load_domains(
         domains, **chosen.text | {k: v for k, v in text.items() if v is not None}
     )
-    tests = {corpus.name: corpus.test for corpus in corpora}
-    requests = [Request(c, chosen, seed_list(seed, 1), device, other_tests=tests) for c in corpora]
-    rows = _run_all(dict(zip(tests, requests, strict=True)), cache)
+    tests = {f"test {corpus.name}": corpus.texts["test"].tokens for corpus in corpora}
+    requests = {
+        corpus.name: Request(corpus.with_texts(tests), chosen, seed_list(seed, 1), device)
+        for corpus in corpora
+    }
+    rows = _run_all(requests, cache)
+    is_shared = all(row.signature == c.signature for c in corpora for row in rows[c.name])
+    measure: Measure = "ppl" if is_shared else "bpb"
     records = []
     for at, name in enumerate(row.name for row in chosen.rows):
-        for trained, tested in ((one, other) for one in tests for other in tests):
-            ours, native = (
-                rows[domain][at].other_tests.get(tested) for domain in (trained, tested)
+        for trained, tested in itertools.product(rows, repeat=2):
+            row = rows[trained][at]
+            ours, native = (_on(rows[domain][at], tested, measure) for domain in (trained, tested))
+            records.append(
+                {
+                    "name": name,
+                    "train": trained,
+                    "test": tested,
+                    "test_ppl": _on(row, tested, "ppl"),
+                    "ratio": ours / native if ours and native else None,
+                    "error": row.error,
+                    "test_bpb": _on(row, tested, "bpb"),
+                }
             )
-            figures = {"test_ppl": ours, "ratio": ours / native if ours and native else None}
-            records.append({"name": name, "train": trained, "test": tested, **figures})
-            records[-1]["error"] = rows[trained][at].error
-    return _finished(
-        Study(records, studies.transfer_sections(records, len(corpora[0].vocabulary)), []), out
-    )
+    sections = studies.transfer_sections(records, len(corpora[0].vocabulary), measure)
+    return _finished(Study(records, sections, []), out)
+
+
+def _on(row: Row, test: str, measure: Measure) -> float | None:
+    return (row.other_tests if measure == "ppl" else row.other_tests_bpb).get(test)
 
 
 def learning_curve(
@@ -114,29 +128,31 @@ def learning_curve(
     choice = choose_suite(suite, models or DEFAULT_MODELS * (suite is None), never_seen=True)
     _require_new(out, [corpus])
     whole = replace(make_request(corpus, choice, (), text), seeds=seed_list(seed, 1), device=device)
-    train, eos = whole.corpus.train, whole.corpus.vocabulary.eos
-    if not 2 <= points <= math.log2(len(train) / 25):
+    train = whole.corpus.texts["train"]
+    if not 2 <= points <= math.log2(len(whole.corpus.train) / 25):
         raise InputError(
-            f"--points must be from 2 up, leaving 50 of the {len(train):,} training events"
+            f"--points must be from 2 up, leaving 50 of the {len(whole.corpus.train):,} "
+            "training events"
         )
-    # Blocks from all over the text, so that a small share does not also mean a narrow one.
-    starts = whole.corpus.vocabulary.sentence_starts(train) if eos >= 0 else np.arange(len(train))
-    cuts = starts[np.linspace(0, len(starts), 4 * 2**points, endpoint=False).astype(int)]
-    blocks = np.split(train, cuts[1:])
-    parts = [np.concatenate(blocks[:: 2**halved]) for halved in reversed(range(points))]
-    requests = {
-        f"{len(part):,} events": replace(whole, corpus=replace(whole.corpus, train=part))
-        for part in parts
-    }
+    corpora = [
+        whole.corpus.with_texts({"train": train.thinned(2**halved, blocks=4 * 2**points)})
+        for halved in reversed(range(points))
+    ]
+    requests = {f"{len(one.train):,} events": replace(whole, corpus=one) for one in corpora}
+    rows = _run_all(requests, cache)
+    keys = {"valid_ppl", "test_ppl", "signature", "error", "valid_bpb", "test_bpb"}
     records = [
         {"name": row.name, "kind": row.kind, "train_tokens": len(requests[size].corpus.train)}
-        | row.model_dump(include={"valid_ppl", "test_ppl", "signature", "error"})
-        for size, rows in _run_all(requests, cache).items()
-        for row in rows
+        | row.model_dump(include=keys)
+        for size in rows
+        for row in rows[size]
     ]
-    return _finished(
-        Study(records, studies.curve_sections(records), studies.curve_plot(records)), out
+    measure: Measure = "ppl" if share_tokens([r for some in rows.values() for r in some]) else "bpb"
+    sections, panels = (
+        studies.curve_sections(records, measure),
+        studies.curve_plot(records, measure),
     )
+    return _finished(Study(records, sections, panels), out)
 
 
 def _require_new(out: PathLike | None, sources: Sequence[Source | None]) -> None:

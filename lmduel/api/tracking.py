@@ -101,11 +101,14 @@ class History:
 
     @property
     def moves(self) -> DataFrame:
-        """`before` is empty where the signature changed."""
+        """`before` is empty where the tokens changed, and `before_bpb` where the text did."""
         moves = [
-            m.point.model_dump() | {"before": m.before} for m in record.find_moves(self.points)
+            m.point.model_dump() | {"before": m.before, "before_bpb": m.before_bpb}
+            for m in record.find_moves(self.points)
         ]
-        return frame(moves, ["commit", "corpus", "name", "before", "test_ppl"])
+        return frame(
+            moves, ["commit", "corpus", "name", "before", "test_ppl", "before_bpb", "test_bpb"]
+        )
 
     def plot(self, path: PathLike) -> None:
         save_plot(history_plot(self.points), path)

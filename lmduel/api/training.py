@@ -1,5 +1,6 @@
 """Train one model on a whole text."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,21 @@ from lmduel.api.model_files import require_suitable
 from lmduel.api.requests import seed_list
 from lmduel.baselines.arpa.imported import ArpaSettings
 from lmduel.baselines.arpa.reader import read_vocabulary
-from lmduel.corpora.loading import is_named, load_corpus
+from lmduel.corpora.corpus import Corpus
+from lmduel.corpora.loading import is_named, load_corpus, protocol_of
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.own import cut_at_share, given_splits, require_outside
 from lmduel.corpora.sources import Source, is_path, name_of
-from lmduel.corpora.tokens import EOS, UNK
+from lmduel.corpora.tokens import EOS, UNK, Tokens
+from lmduel.corpora.views import Views
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
-from lmduel.harness.fitting import Fitter
-from lmduel.harness.graph import Data, Graph
+from lmduel.harness.fitting import fit_in_memory
+from lmduel.harness.graph import Graph
 from lmduel.harness.runner import require_device
 from lmduel.harness.specs.spec import Spec, parse
-from lmduel.model import Model
+from lmduel.harness.specs.user_files import forget_files
 from lmduel.neural.families import NeuralModel
 from lmduel.reports.document import plot_format
 
@@ -46,81 +49,93 @@ def train(
 
     `plot` names a file for a network's training curves.
     """
+    forget_files()
     parsed = parse(spec)
+    kinds = [one.model for one in parsed.mixed()]
     seed_list(seed, 1)
     require_device(device)
     if out is not None:
         _check_destination(Path(out), parsed, [text, valid])
     if plot is not None:
         plot_format(plot)
-        if not any(issubclass(one.model, NeuralModel) for one in parsed.mixed()):
+        if not any(issubclass(kind, NeuralModel) for kind in kinds):
             raise InputError(f"--plot draws a network's training, and {spec} has no network")
-    data, notes = _data(parsed, text, valid, options)
-    row, fitter = Graph(data, device).row(parsed, seed), Fitter(data, Store.cache())
-    models: dict[str, Model] = {}
-    for node in row.walk():
-        if node.key not in models:
-            progress.report(f"fitting {node.spec.family}")
-            models[node.key] = fitter.fit(node, [models[part.key] for part in node.parts])
-            if node is not row:  # a mixture looks at these more than once
-                models[node.key].remember(data.valid, models[node.key].log_probs(data.valid))
-    model = LanguageModel(models[row.key])
+    views, notes = _views(parsed, text, valid, options)
+    graph = Graph(views, device)
+    row = graph.row(parsed, seed)
+    with Store.opened(cached=True) as store:
+        store.passing.update(node.key for node in row.walk() if node.key != node.request)
+        model = LanguageModel(fit_in_memory(row, graph.data, store))
     model.notes[:0] = notes
     if out is not None:
-        model.save(out, reference=data.valid)
+        model.save(out, reference=graph.data[row.data].valid)
     if plot is not None:
         model.plot_training(plot)
     return model
 
 
 def _check_destination(out: Path, spec: Spec, sources: list[Source | None]) -> None:
-    for one in spec.walk():
-        if one.family in ("kenlm", "scores"):
-            raise InputError(f"{one.family} can be a row of a run, but cannot be trained or saved")
+    if any(one.family == "kenlm" for one in spec.walk()):
+        raise InputError("kenlm can be a row of a run, but cannot be trained or saved")
     require_suitable(out, (one.model for one in spec.mixed()))
-    for source in [*sources, *(path for one in spec.walk() for path in one.paths())]:
+    named = [path for one in spec.walk() for path in (*one.paths(), one.row.train)]
+    for source in [*sources, *named]:
         require_outside(out, source)
 
 
-def _data(
+def _views(
     spec: Spec, text: Source, valid: Source | None, choices: dict[str, Any]
-) -> tuple[Data, list[str]]:
+) -> tuple[Views, list[str]]:
+    """Of a corpus with a training and a validation split, and notes on how they were made."""
     if is_named(text):
         corpus = load_corpus(text, **choices)
-        held_out = corpus.valid if valid is None else corpus.vocabulary.encode(valid)
-        return Data(corpus.vocabulary, corpus.train, held_out), []
+        held_out = corpus.texts["valid"].tokens if valid is None else _validation(corpus, valid)
+        splits = {"train": corpus.texts["train"].tokens, "valid": held_out}
+        return Views(replace(corpus, texts={}).with_texts(splits)), []
     options = TextOptions(min_count=1).overridden(**choices)
     if options.model_fields_set & {"split", "shuffle"}:
         raise InputError("train uses the whole text; leave out --split and --shuffle")
-    if is_path(text) and (splits := given_splits(Path(str(text)))):
-        text, valid = splits[0], splits[1] if valid is None else valid
-    progress.report(f"reading {name_of(text)}")
-    tokens, _ = options.read(text)
-    if np.count_nonzero(tokens.ids != EOS) < 2:
-        raise InputError(f"{name_of(text)} has fewer than two words, so there is nothing to learn")
-    leaves = [one.settings for one in spec.walk() if not one.is_mixture]
-    files = [read_vocabulary(one.path) for one in leaves if isinstance(one, ArpaSettings)]
-    only_files, vocabulary = len(files) == len(leaves), options.make_vocabulary(tokens)
-    if files and not options.vocab:
-        tokenizer = files[0].tokenizer if only_files else vocabulary.tokenizer
-        if tokenizer != vocabulary.tokenizer:
-            tokens, _ = tokenizer.read(options.documents(text))
-        words = [word for one in ([] if only_files else [vocabulary]) + files for word in one.words]
-        vocabulary = Vocabulary.of(words, tokenizer)
-    events, notes = vocabulary.events(tokens), []
-    if not only_files and events.max() <= max(UNK, vocabulary.eos):
-        raise InputError(f"every word of {name_of(text)} is unknown, so there is nothing to learn")
+    if is_path(text) and (given := given_splits(Path(str(text)))):
+        text, valid = given[0], given[1] if valid is None else valid
+    files = [one.settings for one in spec.mixed() if isinstance(one.settings, ArpaSettings)]
+    only_files = len(files) == len(spec.mixed())
+    corpus, tokens = _read(text, options, files if only_files and not options.vocab else [])
+    train, notes = tokens, []
     if valid is not None:
-        held_out = vocabulary.encode(valid, options.encoding, options.column)
-        if not len(held_out):
-            raise InputError(f"{name_of(valid)} has no text")
+        held_out = _validation(corpus, valid)
     elif only_files:
-        held_out = events
-    elif any(one.needs_valid for one in spec.walk()) and HELD_OUT * len(events) >= FEWEST_HELD_OUT:
-        events, held_out = map(vocabulary.events, cut_at_share(tokens, 1 - HELD_OUT))
+        held_out = tokens
+    elif any(one.needs_valid for one in spec.walk()) and HELD_OUT * len(tokens) >= FEWEST_HELD_OUT:
+        train, held_out = cut_at_share(tokens, 1 - HELD_OUT)
         notes.append(
-            f"the last {len(held_out):,} events are held out for validation; --valid names others"
+            f"the last {len(corpus.vocabulary.scored(held_out)):,} events are held out for "
+            "validation; --valid names others"
         )
     else:
-        held_out = events[:0]
-    return Data(vocabulary, events, held_out), notes
+        held_out = tokens.cut(0)[0]
+    corpus = corpus.with_texts({"train": train, "valid": held_out})
+    if not only_files and corpus.train.max() <= max(UNK, corpus.vocabulary.eos):
+        raise InputError(f"every word of {name_of(text)} is unknown, so there is nothing to learn")
+    return Views(corpus, None if train is tokens else corpus.text_of(tokens)), notes
+
+
+def _read(text: Source, options: TextOptions, files: list[ArpaSettings]) -> tuple[Corpus, Tokens]:
+    """Where ARPA files are all that is mixed, they give the tokeniser and the vocabulary."""
+    progress.report(f"reading {name_of(text)}")
+    theirs = [read_vocabulary(file.path) for file in files]
+    tokenizer = theirs[0].tokenizer if theirs else options.make_tokenizer()
+    tokens = tokenizer.read(text, options.encoding, options.column)
+    if np.count_nonzero(tokens.ids != EOS) < 2:
+        raise InputError(f"{name_of(text)} has fewer than two words, so there is nothing to learn")
+    if theirs:
+        words = (word for one in theirs for word in one.words)
+        vocabulary = Vocabulary.of(words, tokenizer).trained_on(tokens)
+    else:
+        vocabulary = options.make_vocabulary(tokens, tokenizer)
+    return Corpus(name_of(text), protocol_of(tokenizer), options, vocabulary), tokens
+
+
+def _validation(corpus: Corpus, source: Source) -> Tokens:
+    if not len(tokens := corpus.read(source)):
+        raise InputError(f"{name_of(source)} has no text")
+    return tokens

@@ -20,7 +20,8 @@ app = typer.Typer(
 )
 
 Suite = Annotated[
-    str | None, Option(help="standard, paper, paper-ap, strong, a TOML file, or a run to repeat.")
+    str | None,
+    Option(help="standard, tokenizers, paper, strong, ..., a TOML file, or a run to repeat."),
 ]
 Models = Annotated[
     list[str] | None, Option("--model", help="A spec, such as kn:n=5 or kn:n=3+nplm. Repeatable.")
@@ -45,7 +46,7 @@ def plot_option(about: str) -> Any:
 
 _TEXT_OPTIONS = {
     "tokenizer": Annotated[
-        str | None, Option(help="whitespace, words, news, chars, or a tokenizer.json.")
+        str | None, Option(help="whitespace, words, news, chars, or a tokeniser's file.")
     ],
     "lowercase": Annotated[bool | None, Option("--lowercase/--keep-case", show_default=False)],
     "sentences": Annotated[str | None, Option(help="lines, every-line, prose or none.")],
@@ -58,6 +59,9 @@ _TEXT_OPTIONS = {
     ],
     "encoding": Annotated[str | None, Option(help="Of the text files: utf-8.")],
     "column": Column,
+    "verbatim": Annotated[
+        bool | None, Option("--verbatim", help="Keep every byte, as source code needs.")
+    ],
 }
 
 Command = Callable[..., int | None]

@@ -137,9 +137,10 @@ def rescore(
     code: Code = None,
 ) -> None:
     """Reorder n-best lists."""
-    from lmduel.decoding import nbest
-
-    records = nbest.rescore(lmduel.load(model, code=code).model, hypotheses, weight, encoding)
+    loaded = lmduel.load(model, code=code)
+    earlier = len(loaded.notes)
+    records = loaded.rescored(hypotheses, weight, encoding)
+    tell(*loaded.notes[earlier:])
     if best:
         records = list({record["id"]: record for record in reversed(records)}.values())[::-1]
     keys = "id", "total", "log10_prob", "score", "text"

@@ -45,7 +45,7 @@ def corpora(
     show(
         json.dumps(facts)
         if as_json
-        else "\n".join(f"{key:<14}{value}" for key, value in shown.items())
+        else "\n".join(f"{key:<16}{value}" for key, value in shown.items())
     )
 
 

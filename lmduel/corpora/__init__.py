@@ -1,1 +1,1 @@
-"""Text to corpus: sources, tokenisers, vocabulary, splits and signature."""
+"""Sources to text, and text to a row's tokens, vocabulary and spelling."""

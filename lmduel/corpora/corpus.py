@@ -1,17 +1,21 @@
-"""A corpus fixes the events that every model must score, and signs them."""
+"""A corpus fixes the text that every row must pay for, and signs it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from lmduel._util.arrays import Array, Ids
+from lmduel._util.arrays import Ids
 from lmduel._util.files import PathLike, write_text
-from lmduel._util.threads import spans
+from lmduel.corpora.documents import column_if_table
+from lmduel.corpora.options import TextOptions
 from lmduel.corpora.own import SPLITS, require_outside
-from lmduel.corpora.tokens import UNK
+from lmduel.corpora.sources import Source
+from lmduel.corpora.text import Text
+from lmduel.corpora.tokens import Tokens
+from lmduel.corpora.view import View
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 
@@ -20,56 +24,68 @@ from lmduel.errors import InputError
 class Corpus:
     name: str
     protocol: str
-    vocabulary: Vocabulary
-    train: Ids = field(repr=False)
-    valid: Ids = field(repr=False)
-    test: Ids = field(repr=False)
-    overlap: float | None = None  # the share of test sentences that are also in training
+    options: TextOptions
+    vocabulary: Vocabulary  # of the corpus's own tokens
+    texts: dict[str, Text] = field(default_factory=dict, repr=False)
 
-    def __post_init__(self) -> None:
-        for split, ids in self.splits.items():
-            if not np.any(ids != self.vocabulary.eos):
-                raise InputError(
-                    f"the {split} split of {self.name} is empty; a run needs enough lines for "
-                    "training, validation and test"
-                )
-        if self.train.max() <= max(UNK, self.vocabulary.eos):
-            raise InputError(
-                f"every training word of {self.name} is unknown, so there is nothing to learn; "
-                "use more text, --min-count 1, or --tokenizer chars for text without spaces"
-            )
+    def with_texts(self, splits: dict[str, Tokens]) -> "Corpus":
+        """With these splits added or replaced."""
+        texts = {split: self.text_of(tokens) for split, tokens in splits.items()}
+        return replace(self, texts=self.texts | texts)
+
+    def text_of(self, tokens: Tokens) -> Text:
+        return Text(self.vocabulary.tokenizer, self.vocabulary.as_written(tokens))
+
+    def read(self, source: Source) -> Tokens:
+        """Another text, under this corpus's options."""
+        column = column_if_table(source, self.options.column)
+        return self.vocabulary.tokenizer.read(source, self.options.encoding, column)
+
+    @cached_property
+    def view(self) -> View:
+        """What a row sees that chooses nothing for itself."""
+        is_capped = bool(self.options.vocab or self.options.max_vocab)
+        return View(self.protocol, self.vocabulary, self.texts, is_capped=is_capped)
 
     @property
     def splits(self) -> dict[str, Ids]:
-        return dict(zip(SPLITS, (self.train, self.valid, self.test), strict=True))
+        return {split: self.view.events[split] for split in SPLITS}
+
+    @property
+    def train(self) -> Ids:
+        return self.view.events["train"]
+
+    @property
+    def valid(self) -> Ids:
+        return self.view.events["valid"]
+
+    @property
+    def test(self) -> Ids:
+        return self.view.events["test"]
+
+    @property
+    def signature(self) -> str:
+        return self.view.signature
 
     @cached_property
-    def signature(self) -> str:
-        """`protocol/size-vocabulary/events`. Only figures with equal signatures compare."""
-        words = _digest("\n".join(sorted(self.vocabulary.words)).encode())
-        events = _digest((self.hash_of(self.valid) + self.hash_of(self.test)).encode())
-        return f"{self.protocol}/{len(self.vocabulary)}-{words[:8]}/{events[:8]}"
+    def text_signature(self) -> str:
+        """`bytes-hash` of validation and test. Only bits per byte under equal ones compare."""
+        valid, test = self.texts["valid"].measure, self.texts["test"].measure
+        digest = hashlib.sha256((valid.digest + test.digest).encode()).hexdigest()
+        return f"{valid.size + test.size}-{digest[:8]}"
 
     @cached_property
     def train_hash(self) -> str:
-        return self.hash_of(self.train)[:16]
-
-    def hash_of(self, ids: Ids) -> str:
-        """Depends on the words, not on how the training text happened to number them."""
-        digest = hashlib.sha256()
-        for low, high in spans(0, len(ids), 1 << 20):
-            digest.update(self._alphabetical_rank[ids[low:high]].data)
-        return digest.hexdigest()
-
-    @cached_property
-    def _alphabetical_rank(self) -> Array:
-        words = self.vocabulary.words
-        return np.argsort(sorted(range(len(words)), key=words.__getitem__)).astype("<i4")
+        return self.view.hash_of("train")[:16]
 
     @property
     def unknown_rate(self) -> float:
         """The share of test events that are `<unk>`."""
-        return float(np.mean(self.test == UNK))
+        return self.view.unknown_rate()
+
+    @property
+    def overlap(self) -> float | None:
+        return self.view.overlap
 
     def export(self, folder: PathLike) -> None:
         """Write vocab.txt, each split as text, and the scored splits an event to a line."""
@@ -88,19 +104,3 @@ class Corpus:
                 raise InputError(f"{Path(folder, name)} exists already; export to a new folder")
         for name, text in files.items():
             write_text(Path(folder, name), text)
-
-
-def signature_difference(ours: str, theirs: str) -> str:
-    """Names the first thing that keeps two signatures from being compared."""
-    parts = zip(
-        ("protocols", "vocabularies", "scored events"),
-        ours.split("/"),
-        theirs.split("/"),
-        strict=False,
-    )
-    differing = next((what for what, one, other in parts if one != other), "signatures")
-    return f"the {differing} differ ({ours} against {theirs})"
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

@@ -7,31 +7,39 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from lmduel._util import progress
-from lmduel._util.arrays import Ids
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import read_splits
+from lmduel.corpora.own import SPLITS, read_splits
 from lmduel.corpora.sources import Source, name_of
-from lmduel.corpora.tokens import Tokens
-from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.tokenizer import Tokenizer
+from lmduel.corpora.tokens import EOS, UNK, Tokens
 from lmduel.errors import InputError
 
 
 def load_corpus(source: Source = "sotu", **choices: Any) -> Corpus:
     """Load a named corpus, or your own text. `choices` are the fields of `TextOptions`."""
     protocol, options, splits = read_corpus(source, **choices)
-    counted = splits[0]
-    if is_named(source) and NAMED[source].vocabulary_from_all_splits:
-        counted = Tokens(counted.words, np.concatenate([s.ids for s in splits]), counted.lines)
-    vocabulary = options.make_vocabulary(counted)
-    return _corpus(name_of(source), protocol, vocabulary, splits)
+    from_all_splits = is_named(source) and NAMED[source].vocabulary_from_all_splits
+    counted = Tokens.pooled(splits) if from_all_splits else splits[0]
+    vocabulary = options.make_vocabulary(counted, options.make_tokenizer())
+    return _filled(Corpus(name_of(source), protocol, options, vocabulary), splits)
 
 
-def _corpus(name: str, protocol: str, vocabulary: Vocabulary, splits: list[Tokens]) -> Corpus:
-    train, valid, test = map(vocabulary.events, splits)
-    overlap = splits[2].share_also_in(splits[0]) if vocabulary.eos >= 0 else None
-    return Corpus(name, protocol, vocabulary, train, valid, test, overlap)
+def _filled(corpus: Corpus, splits: list[Tokens]) -> Corpus:
+    corpus = corpus.with_texts(dict(zip(SPLITS, splits, strict=True)))
+    for split, ids in corpus.splits.items():
+        if not np.any(ids != corpus.vocabulary.eos):
+            raise InputError(
+                f"the {split} split of {corpus.name} is empty; a run needs enough lines for "
+                "training, validation and test"
+            )
+    if corpus.train.max() <= max(UNK, corpus.vocabulary.eos):
+        raise InputError(
+            f"every training word of {corpus.name} is unknown, so there is nothing to learn; "
+            "use more text, --min-count 1, or --tokenizer chars for text without spaces"
+        )
+    return corpus
 
 
 def is_named(source: Source) -> TypeGuard[str]:
@@ -51,28 +59,30 @@ def load_domains(sources: Sequence[Source], **choices: Any) -> list[Corpus]:
                 f"{name} and {names[0]} are tokenised differently; "
                 "set --tokenizer, --sentences and --lowercase for all"
             )
-    words = list(dict.fromkeys(word for train in trains for word in train.words))
-    every_word = Vocabulary(words)
-    renumbered = [Tokens(words, every_word.lookup(t.words)[t.ids], t.lines) for t in trains]
-    vocabulary = options.make_vocabulary(Tokens.join(words, renumbered))
+    vocabulary = options.make_vocabulary(Tokens.pooled(trains), options.make_tokenizer())
     return [
-        _corpus(name, protocol, vocabulary, splits)
+        _filled(Corpus(name, protocol, options, vocabulary), splits)
         for name, (protocol, _, splits) in zip(names, read, strict=True)
     ]
 
 
-def encode_test_set(source: Source, vocabulary: Vocabulary, choices: dict[str, Any]) -> Ids:
-    """A whole file or folder, or a named corpus's test split, as another corpus's events."""
+def read_test_set(source: Source, corpus: Corpus) -> Tokens:
+    """A whole file or folder, or a named corpus's test split, under another corpus's options."""
     if is_named(source):
-        how = {key: getattr(vocabulary.tokenizer, key) for key in ("lowercase", "sentences")}
-        ids = vocabulary.events(
-            read_corpus(source, tokenizer=choices.get("tokenizer"), **how)[2][2]
-        )
+        tokenizer, options = corpus.vocabulary.tokenizer, corpus.options
+        how = {key: getattr(tokenizer, key) for key in ("lowercase", "sentences")}
+        # Words are taken as the named corpus cuts them, unless another tokeniser was asked for.
+        usual = NAMED[corpus.name].options if is_named(corpus.name) else TextOptions()
+        is_asked_for = options.tokenizer != usual.tokenizer or options.verbatim
+        cut_by = options.tokenizer if is_asked_for else None
+        tokens = read_corpus(source, tokenizer=cut_by, verbatim=options.verbatim or None, **how)[2][
+            2
+        ]
     else:
-        ids = vocabulary.encode(source, choices.get("encoding", "utf-8"), choices.get("column"))
-    if not len(ids):
+        tokens = corpus.read(source)
+    if not np.any(tokens.ids != EOS):
         raise InputError(f"{name_of(source)} has no text")
-    return ids
+    return tokens
 
 
 def read_corpus(source: Source, **choices: Any) -> tuple[str, TextOptions, list[Tokens]]:
@@ -86,14 +96,19 @@ def read_corpus(source: Source, **choices: Any) -> tuple[str, TextOptions, list[
                 f"{source} comes with its own files and splits; leave out --split, --shuffle, "
                 f"--encoding and --column, or write ./{source} if you mean a path"
             )
-        if options.vocab:
-            options = options.model_copy(update={"min_count": None, "max_vocab": None})
+        if options.vocab or options.has_subwords:  # these come with their own vocabulary
+            asked = {key: choices.get(key) for key in ("min_count", "max_vocab")}
+            options = options.model_copy(update=asked)
         as_published = options.model_dump() == named.options.model_dump()
         return source if as_published else f"{source}-changed", options, named.read(options)
     if isinstance(source, str | Path) and source != "-" and not Path(source).exists():
         names = ", ".join(name for name in NAMED if ":" not in name)
         raise InputError(f"{source} is not a file, a folder or a named corpus ({names})")
     options = TextOptions().overridden(**choices)
-    tokenizer = options.make_tokenizer()
-    protocol = f"{tokenizer.name}{'-lower' * tokenizer.lowercase}-{tokenizer.sentences}"
-    return protocol, options, read_splits(source, options)
+    return protocol_of(options.make_tokenizer()), options, read_splits(source, options)
+
+
+def protocol_of(tokenizer: Tokenizer) -> str:
+    if tokenizer.is_verbatim:
+        return f"verbatim-{tokenizer.kind}"
+    return f"{tokenizer.name}{'-lower' if tokenizer.lowercase else ''}-{tokenizer.sentences}"

@@ -8,13 +8,15 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+from lmduel.corpora.documents import Document
 from lmduel.corpora.download import Download
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.own import SPLITS, given_splits
-from lmduel.corpora.sources import Document, open_text
-from lmduel.corpora.tokens import EOS, Tokens
+from lmduel.corpora.sources import open_text
+from lmduel.corpora.tokens import Tokens
 from lmduel.errors import InputError
 
 _NLTK = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora"
@@ -83,7 +85,7 @@ def _check_pin(name: str, texts: Iterable[str], where: object) -> None:
 
 
 def _tokens(name: str, texts: Iterable[str], options: TextOptions) -> Tokens:
-    return options.make_tokenizer().read(Document(name, [text]) for text in texts)[0]
+    return options.make_tokenizer().read_documents(Document(name, [text]) for text in texts)
 
 
 def _members(archive: Path, pattern: str, encoding: str = "utf-8") -> dict[str, str]:
@@ -115,9 +117,8 @@ def _nltk_archive(download: Download) -> Path:
 
 
 def _cut_stream(tokens: Tokens, train: int, valid: int) -> list[Tokens]:
-    ids = tokens.ids[tokens.ids != EOS]
-    parts = ids[:train], ids[train : train + valid], ids[train + valid :]
-    return [Tokens(tokens.words, part, tokens.lines[:0]) for part in parts]
+    cuts = 0, train, train + valid, None
+    return [tokens.as_stream(slice(low, high)) for low, high in pairwise(cuts)]
 
 
 def _brown_texts() -> dict[str, str]:
@@ -199,7 +200,7 @@ def _wikitext(download: Download) -> Callable[[TextOptions], list[Tokens]]:
     def read(options: TextOptions) -> list[Tokens]:
         for folder in download.local_folders():
             if unpacked := given_splits(folder):
-                return [options.read(path)[0] for path in unpacked]
+                return [options.read(path) for path in unpacked]
         files = _members(download.locate(), r"wiki\.(?:train|valid|test)\.tokens")
         return [_tokens(download.corpus, [files[f"wiki.{s}.tokens"]], options) for s in SPLITS]
 
@@ -211,14 +212,21 @@ def _text8(options: TextOptions) -> list[Tokens]:
     return _cut_stream(tokens, (len(tokens) - 1) * 9 // 10, (len(tokens) - 1) // 20)
 
 
+_SOTU_TERMS = "public domain; collected by the American Presidency Project"
 _BROWN_TERMS = "non-commercial use; W. N. Francis and H. Kucera"
 _AS_WIKITEXT = TextOptions(sentences="every-line", min_count=1)
 
 NAMED = {
     "sotu": NamedCorpus(
         "State of the Union addresses, 1900 to 2025; comes with the install",
-        "public domain; collected by the American Presidency Project",
+        _SOTU_TERMS,
         TextOptions(tokenizer="words", lowercase=True, sentences="lines", min_count=3),
+        _sotu,
+    ),
+    "sotu-raw": NamedCorpus(
+        "The same addresses and split as written: case kept, a paragraph to a line",
+        _SOTU_TERMS,
+        TextOptions(),
         _sotu,
     ),
     "brown": NamedCorpus(

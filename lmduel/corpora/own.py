@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lmduel._util.arrays import Array
 from lmduel._util.files import PathLike
+from lmduel.corpora.documents import files_in
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.sources import Source, files_in, is_path, name_of
+from lmduel.corpora.sources import Source, is_path, name_of
 from lmduel.corpora.tokens import Tokens, ranges
 from lmduel.errors import InputError
 
@@ -25,12 +25,12 @@ def read_splits(source: Source, options: TextOptions) -> list[Tokens]:
     if is_path(source) and (given := given_splits(Path(str(source)))):
         if options.model_fields_set & {"split", "shuffle"}:
             raise InputError(f"{source} has its own splits; leave out --split and --shuffle")
-        return [options.read(path)[0] for path in given]
-    tokens, sentences_per_document = options.read(source)
+        return [options.read(path) for path in given]
+    tokens = options.read(source)
     if not len(tokens):
         raise InputError(f"{name_of(source)} has no text")
     if options.shuffle:
-        tokens = _shuffled(tokens, sentences_per_document)
+        tokens = _shuffled(tokens)
     train, valid, test = options.split
     head, rest = cut_at_share(tokens, train / (train + valid + test))
     return [head, *cut_at_share(rest, valid / (valid + test))]
@@ -88,9 +88,9 @@ def cut_at_share(tokens: Tokens, share: float) -> tuple[Tokens, Tokens]:
     return tokens.cut(nearest)
 
 
-def _shuffled(tokens: Tokens, sentences_per_document: Array) -> Tokens:
+def _shuffled(tokens: Tokens) -> Tokens:
     """Whole documents, or the sentences of a single one, in an order that never changes."""
-    sizes = sentences_per_document[sentences_per_document > 0]
+    sizes = np.unique(tokens.documents, return_counts=True)[1]
     if len(sizes) == 1:
         sizes = np.ones(sizes[0], np.int64)
     order = np.random.RandomState(0).permutation(len(sizes))  # this generator's stream is frozen

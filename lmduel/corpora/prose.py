@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from lmduel._util.arrays import Array
-from lmduel.corpora.tokens import EOS, NAME, NUMBER, Tokens
+from lmduel._util.arrays import Array, Ids
+from lmduel.corpora.tokens import EOS, NAME, NUMBER, Scanned
 
 _CLOSERS = "\"'”’»)]}>_*"
 _OPENERS = "\"'“‘«„([{_*`"
@@ -32,28 +32,28 @@ def _may_begin_sentence(chunk: str) -> bool:
     return first.isalnum() and not first.islower()
 
 
-def split_sentences(words: list[str], documents: list[Tokens]) -> list[Tokens]:
+def split_sentences(words: list[str], documents: list[Scanned]) -> list[Scanned]:
     """Join the wrapped lines of each paragraph, then cut after each sentence's last word.
 
     Blank lines separate paragraphs. In a document without any, each line is a paragraph.
     """
     may_end = np.array([_may_end_sentence(word) for word in words])
     may_begin = np.array([_may_begin_sentence(word) for word in words])
-    return [_recut(document, may_end, may_begin) for document in documents]
+    return [_recut(*document, may_end, may_begin) for document in documents]
 
 
-def _recut(tokens: Tokens, may_end: Array, may_begin: Array) -> Tokens:
-    ends = tokens.sentence_ends()
-    wrapped = np.diff(tokens.lines) == 1
-    keep = np.ones(len(tokens), bool)
+def _recut(ids: Ids, lines: Array, may_end: Array, may_begin: Array) -> Scanned:
+    ends = np.flatnonzero(ids == EOS) + 1
+    wrapped = np.diff(lines) == 1
+    keep = np.ones(len(ids), bool)
     if not wrapped.all():
         keep[ends[:-1][wrapped] - 1] = False
-    ids = tokens.ids[keep]
+    ids = ids[keep]
     cuts = np.flatnonzero(may_end[ids[:-1]] & may_begin[ids[1:]]) + 1
     begins = np.r_[True, ids[:-1] == EOS][: len(ids)]
     begins[cuts] = True
-    lines = tokens.lines[np.searchsorted(ends, np.flatnonzero(keep)[begins], side="right")]
-    return Tokens(tokens.words, np.insert(ids, cuts, EOS), lines)
+    lines = lines[np.searchsorted(ends, np.flatnonzero(keep)[begins], side="right")]
+    return np.insert(ids, cuts, EOS), lines
 
 
 def split_words(chunks: list[str]) -> list[list[str]]:
@@ -64,7 +64,8 @@ def split_words(chunks: list[str]) -> list[list[str]]:
     pieces: list[list[str]] = []
     for start in range(0, len(chunks), 2000):
         text = "".join(f" {_prepare(chunk)} {_SEPARATOR}" for chunk in chunks[start : start + 2000])
-        spaced = " ".join(tokenizer.tokenize(text)).replace("< unk >", "<unk>")
+        spaced = " ".join(tokenizer.tokenize(text))
+        spaced = re.sub("< (unk|UNK) >", r"<\1>", spaced)
         pieces += [piece.split() for piece in spaced.split(_SEPARATOR)[:-1]]
     return [[c] if c in _TOKENS_ALREADY else piece for c, piece in zip(chunks, pieces, strict=True)]
 

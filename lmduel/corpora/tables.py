@@ -9,6 +9,8 @@ from pathlib import Path
 from lmduel.corpora.sources import ending, not_text, open_text
 from lmduel.errors import InputError
 
+TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet"}
+
 
 def read_column(path: Path, encoding: str, column: str | None) -> list[str]:
     """The column's cells, exactly as written. Its name defaults to `text`, in any case."""

@@ -1,32 +1,20 @@
 """Text as numbered tokens, before any vocabulary is chosen."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.compiled import kernel
-from lmduel.corpora.wordtable import NEWLINE, WordTable
-from lmduel.errors import InputError
 
 MARKERS = ["<unk>", "</s>", "<s>"]
 UNK, EOS, BOS = range(3)
+WRITTEN_UNKNOWNS = ("<unk>", "<UNK>")  # as a text may write it; KenLM takes both
 NUMBER, NAME = "<num>", "<name>"  # what the news tokeniser makes of numbers and rare names
-
-# In UTF-8, by first byte: the spaces of `str.split` that the word table does not know, the other
-# line ends, and the byte-order mark.
-_REPLACEMENTS = [
-    (b"\r", rb"\n?", b"\n"),
-    *((bytes([separator]), b"", b" ") for separator in range(0x1C, 0x20)),
-    (b"\xc2", rb"[\x85\xa0]", b" "),
-    (b"\xe1", rb"\x9a\x80", b" "),
-    (b"\xe2", rb"(?:\x80[\x80-\x8a\xa8\xa9\xaf]|\x81\x9f)", b" "),
-    (b"\xe3", rb"\x80\x80", b" "),
-    (b"\xef", rb"\xbb\xbf", b""),
-]
+Scanned = tuple[Ids, Array]
+"""A document's ids, and the line on which each of its sentences starts."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +24,25 @@ class Tokens:
     words: list[str]
     ids: Ids
     lines: Array  # the line on which each sentence starts, counted from 1
+    documents: Array  # the document of each sentence, counted from 0
 
     @staticmethod
-    def join(words: list[str], texts: list["Tokens"]) -> "Tokens":
-        if len(texts) == 1:
-            return texts[0]
-        ids = np.concatenate([np.empty(0, np.int32), *(text.ids for text in texts)])
-        lines = np.concatenate([np.empty(0, np.int64), *(text.lines for text in texts)])
-        return Tokens(words, ids, lines)
+    def of_documents(words: list[str], parts: list[Scanned]) -> "Tokens":
+        documents = np.repeat(np.arange(len(parts)), [len(lines) for _, lines in parts])
+        if len(parts) == 1:
+            return Tokens(words, *parts[0], documents)
+        ids = np.concatenate([np.empty(0, np.int32), *(ids for ids, _ in parts)])
+        lines = np.concatenate([np.empty(0, np.int64), *(lines for _, lines in parts)])
+        return Tokens(words, ids, lines, documents)
+
+    @staticmethod
+    def pooled(texts: list["Tokens"]) -> "Tokens":
+        """One text after another, each as one document."""
+        words = dict.fromkeys(chain.from_iterable(text.words for text in texts))
+        index = {word: number for number, word in enumerate(words)}
+        numbers = [np.array([index[word] for word in text.words], np.int32) for text in texts]
+        parts = [(new[text.ids], text.lines) for new, text in zip(numbers, texts, strict=True)]
+        return Tokens.of_documents(list(words), parts)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -51,6 +50,19 @@ class Tokens:
     def sentence_ends(self) -> Array:
         """The position just after each `</s>`."""
         return np.flatnonzero(self.ids == EOS) + 1
+
+    def sentences(self, as_stream: bool = False) -> list[list[str]]:
+        """The words of each sentence, or those of all as one."""
+        ids = self.ids[self.ids != EOS] if as_stream else self.ids
+        words = np.array(self.words, object)[ids].tolist()
+        ends = np.flatnonzero(ids == EOS).tolist()
+        if len(ids) and ids[-1] != EOS:
+            ends.append(len(ids))
+        return [words[before + 1 : end] for before, end in pairwise([-1, *ends])]
+
+    def without_last(self) -> "Tokens":
+        """With the last sentence left open."""
+        return replace(self, ids=self.ids[:-1])
 
     def respell(self, pieces: Sequence[Sequence[str]]) -> "Tokens":
         """Replace each word, markers apart, by its pieces. Work follows types, not tokens."""
@@ -67,7 +79,7 @@ class Tokens:
         ends = self.sentence_ends()
         lengths = np.diff(ends, prepend=0)[sentences]
         ids = self.ids[ranges(ends[sentences] - lengths, lengths)]
-        return Tokens(self.words, ids, self.lines[sentences])
+        return Tokens(self.words, ids, self.lines[sentences], self.documents[sentences])
 
     def share_also_in(self, other: "Tokens") -> float:
         """The share of sentences that `other` has too, word for word."""
@@ -83,10 +95,16 @@ class Tokens:
         broken = bool(position and head[-1] != EOS)
         if broken:
             head = np.append(head, np.int32(EOS))
+        before, after = slice(whole + broken), slice(whole, None)
         return (
-            Tokens(self.words, head, self.lines[: whole + broken]),
-            Tokens(self.words, tail, self.lines[whole:]),
+            Tokens(self.words, head, self.lines[before], self.documents[before]),
+            Tokens(self.words, tail, self.lines[after], self.documents[after]),
         )
+
+    def as_stream(self, places: Array | slice) -> "Tokens":
+        """Some of the tokens that are left without `</s>`."""
+        ids = self.ids[self.ids != EOS][places]
+        return Tokens(self.words, ids, self.lines[:0], self.documents[:0])
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
@@ -94,31 +112,6 @@ def ranges(starts: Array, lengths: Array) -> Array:
     positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     positions += np.arange(len(positions))
     return positions
-
-
-class Scanner:
-    """Splits texts on whitespace and at line ends, numbering their words alike."""
-
-    def __init__(self) -> None:
-        self.table = WordTable(MARKERS)
-
-    def scan(self, chunks: Iterable[str], name: str, keep_blank: bool) -> tuple[Ids, Array]:
-        """Token ids, and each sentence's line number. Chunks must end at line ends."""
-        all_ids, all_lines = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
-        line = 1
-        for chunk in chunks:
-            raw = self.table.scan(_plain_spaces(chunk.encode(errors="replace")))
-            ids = np.empty(len(raw) + 1, np.int32)
-            lines = np.empty(np.count_nonzero(raw == NEWLINE) + 1, np.int64)
-            count, sentences, line = _close_sentences(raw, line, keep_blank, ids, lines)
-            if count < 0:
-                raise InputError(
-                    f"{name}, line {line}: <s> or </s> stands inside the line; "
-                    "they may only begin and end one"
-                )
-            all_ids.append(ids[:count])
-            all_lines.append(lines[:sentences])
-        return np.concatenate(all_ids), np.concatenate(all_lines)
 
 
 @kernel
@@ -132,36 +125,3 @@ def _sentence_hashes(ids: Ids) -> Array:
             hashes[found], running = running, 0
             found += 1
     return hashes[:found]
-
-
-def _plain_spaces(text: bytes) -> bytes:
-    for first, rest, plain in _REPLACEMENTS:
-        if first in text:
-            text = re.sub(first + rest, plain, text)
-    return text
-
-
-@kernel
-def _close_sentences(
-    raw: Ids, line: int, keep_blank: bool, ids: Ids, lines: Array
-) -> tuple[int, int, int]:
-    """Turn line ends into `</s>` and drop written markers. A misplaced one gives count -1."""
-    count = sentences = opened = 0
-    closed = False
-    for at in range(len(raw) + 1):
-        token = raw[at] if at < len(raw) else NEWLINE
-        if token == NEWLINE:
-            if count > opened or (keep_blank and at < len(raw)):
-                ids[count], lines[sentences] = EOS, line
-                count += 1
-                sentences += 1
-            opened, closed = count, False
-            line += at < len(raw)
-        elif token == EOS:
-            closed = True
-        elif closed or (token == BOS and count > opened):
-            return -1, sentences, line
-        elif token != BOS:
-            ids[count] = token
-            count += 1
-    return count, sentences, line

@@ -1,20 +1,25 @@
-"""The words that a model predicts, and the way from text to their ids."""
+"""The words that a model predicts, and the one way from tokens to their ids."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.threads import spans
-from lmduel.corpora.sources import Source, column_if_table, documents
-from lmduel.corpora.tokenizer import SPACE, Tokenizer
-from lmduel.corpora.tokens import EOS, MARKERS, NAME, UNK, Tokens
+from lmduel.corpora.sources import Source
+from lmduel.corpora.tokenizer import Tokenizer
+from lmduel.corpora.tokens import EOS, MARKERS, NAME, UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.corpora.wordtable import WordTable
 from lmduel.errors import InputError
 
 LARGEST_VOCABULARY = 50_000_000
+
+UnknownIs = Literal["many words", "written", "as it stands"]
+"""What `<unk>` means: all the words left out; a word that the training text wrote, which left none
+out; or, in a model that does not say, whatever one unknown word is to get."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Vocabulary:
 
     words: list[str] = field(repr=False)
     tokenizer: Tokenizer = field(default_factory=Tokenizer)
+    unknown_is: UnknownIs = "many words"
 
     @staticmethod
     def of(words: Iterable[str], tokenizer: Tokenizer) -> "Vocabulary":
@@ -47,22 +53,38 @@ class Vocabulary:
     ) -> "Vocabulary":
         """The commonest words of a text; of two equally common, the earlier comes first."""
         counts = count_words(tokens.ids, len(tokens.words))
-        unknown, counts[: len(MARKERS)] = counts[UNK], 0
+        written = _written_unknowns(tokens)
+        unknown = counts[written].sum()
+        counts[written] = counts[: len(MARKERS)] = 0
+        every_token = tokenizer.every_token() if min_count in (None, 1) and not max_size else None
         if min_count is None:
             # Where <unk> is already about as common as rare words, someone has made the cut.
-            min_count = 1 if unknown >= max(1, np.count_nonzero(counts == 1)) else 2
-        if tokenizer.name == "news":
+            is_cut = unknown >= max(1, np.count_nonzero(counts == 1))
+            min_count = 1 if is_cut or every_token else 2
+        if _folds_case(tokenizer):
             counts[[word != word.lower() and word != "I" for word in tokens.words]] = 0
         first_seen = np.full(len(counts), len(tokens))
         for low, high in spans(0, len(tokens), 1 << 20):
             np.minimum.at(first_seen, tokens.ids[low:high], np.arange(low, high))
         ranked = np.lexsort((first_seen, -counts))[: np.count_nonzero(counts >= min_count)]
         words = [tokens.words[number] for number in ranked.tolist()]
-        if tokenizer.name == "news":
+        if _folds_case(tokenizer):
             words = [word.lower() for word in words]
+        if every_token:
+            listed = set(every_token).difference(WRITTEN_UNKNOWNS)
+            words = [word for word in (*words, *every_token) if word in listed]
         if max_size is not None:
             words = words[: max(0, max_size - len(_reserved(tokenizer)))]
         return Vocabulary.of(words, tokenizer)
+
+    def trained_on(self, tokens: Tokens) -> "Vocabulary":
+        """The same words, knowing what `<unk>` means in their training text."""
+        written = _written_unknowns(tokens)
+        if not any(np.any(tokens.ids == number) for number in written):
+            return self
+        is_cut = self.lookup(tokens.words) == UNK
+        is_cut[written] = is_cut[: len(MARKERS)] = False
+        return self if is_cut[tokens.ids].any() else replace(self, unknown_is="written")
 
     def __len__(self) -> int:
         return len(self.words)
@@ -86,28 +108,34 @@ class Vocabulary:
 
     def lookup(self, words: list[str]) -> Ids:
         """Each word's id, or that of `<unk>`."""
-        if self.tokenizer.name == "news":
+        if _folds_case(self.tokenizer):
             name = self.index[NAME]
             found = (self.index.get(w.lower(), UNK if w == w.lower() else name) for w in words)
             return np.fromiter(found, np.int32, len(words))
         return self._table.find(words)
 
-    def events(self, tokens: Tokens) -> Ids:
-        ids = tokens.ids if self.eos == EOS else tokens.ids[tokens.ids != EOS]
-        return self.lookup(tokens.words)[ids]
+    def as_written(self, tokens: Tokens) -> Tokens:
+        """The tokens with the case and the names that this vocabulary gives them."""
+        if not _folds_case(self.tokenizer):
+            return tokens
+        words = tokens.words[len(MARKERS) :]
+        pairs = zip(words, self.lookup(words).tolist(), strict=True)
+        return tokens.respell([[word if at == UNK else self.words[at]] for word, at in pairs])
 
-    def encode(self, source: Source, encoding: str = "utf-8", column: str | None = None) -> Ids:
+    def scored(self, tokens: Tokens) -> Ids:
+        """Those of `tokens.ids` that are events: a stream has no `</s>`."""
+        return tokens.ids if self.eos == EOS else tokens.ids[tokens.ids != EOS]
+
+    def events(self, tokens: Tokens) -> Ids:
+        return self.lookup(tokens.words)[self.scored(tokens)]
+
+    def encode(self, source: Source) -> Ids:
         """The events of a file, a folder or a list of lines."""
-        column = column_if_table(source, column)
-        return self.events(self.tokenizer.read(documents(source, encoding, column))[0])
+        return self.events(self.tokenizer.read(source))
 
     def history(self, text: str) -> Ids:
         """The events of an unfinished sentence."""
-        ids = self.events(replace(self.tokenizer, sentences="lines").read(documents([text]))[0])
-        ids = ids if self.eos < 0 else ids[:-1]
-        if self.tokenizer.name == "chars" and len(ids) and text[-1].isspace():
-            ids = np.append(ids, self.lookup([SPACE]))
-        return ids
+        return self.events(self.tokenizer.unfinished(text))
 
     def sentence_starts(self, ids: Ids) -> Array:
         return np.r_[0, np.flatnonzero(ids[:-1] == self.eos) + 1]
@@ -123,4 +151,13 @@ def count_words(ids: Ids, size: int) -> Array:
 
 def _reserved(tokenizer: Tokenizer) -> list[str]:
     markers = MARKERS[: EOS if tokenizer.sentences == "none" else EOS + 1]
-    return [*markers, NAME] if tokenizer.name == "news" else markers
+    return [*markers, NAME] if _folds_case(tokenizer) else markers
+
+
+def _folds_case(tokenizer: Tokenizer) -> bool:
+    """The news tokeniser leaves capitals to the vocabulary, which tells words from names."""
+    return tokenizer.name == "news" and not tokenizer.pieces
+
+
+def _written_unknowns(tokens: Tokens) -> list[int]:
+    return [tokens.words.index(word) for word in WRITTEN_UNKNOWNS if word in tokens.words]

@@ -4,30 +4,39 @@ import math
 from dataclasses import replace
 
 from lmduel._util.frames import Records
-from lmduel.corpora.sources import Document, Source, documents, name_of
+from lmduel.baselines.arpa.unknown import lacks_unknown, with_unknown_as_rarest_word
+from lmduel.baselines.ngrams.backoff import BackoffModel
+from lmduel.corpora.documents import Document, documents
+from lmduel.corpora.sources import Source, name_of
 from lmduel.decoding.scoring import Score
+from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
 from lmduel.model import Model
 
 
-def rescore(model: Model, source: Source, weight: float, encoding: str) -> Records:
-    """Within each list, by log10 p + weight x the score that the hypothesis came with."""
+def rescore(
+    model: Model, source: Source, weight: float, encoding: str
+) -> tuple[Records, list[str]]:
+    """Each list by log10 p + weight x the score that the hypothesis came with; and notes."""
     if not math.isfinite(weight):
         raise InputError(f"--weight {weight} must be a number")
-    records = _read(source, encoding)
+    records, notes = _read(source, encoding), []
+    lines = "".join(record["text"] + "\n" for record in records)
     tokenizer = replace(model.vocabulary.tokenizer, sentences="every-line")
-    text, _ = tokenizer.read(
-        [
-            Document(
-                f"the hypotheses of {name_of(source)}", ["".join(r["text"] + "\n" for r in records)]
-            )
-        ]
-    )
-    scores = Score.of(model, text, lines_alone=True).line_columns()["log10_prob"]
+    text = tokenizer.read_documents([Document(f"the hypotheses of {name_of(source)}", [lines])])
+    score = Score.of(model, text, lines_alone=True)
+    if score.oov and isinstance(model, BackoffModel) and lacks_unknown(model):
+        score = Score.of(with_unknown_as_rarest_word(model), text, lines_alone=True)
+        notes.append(
+            f"the model has no <unk>, so each of the {score.oov:,} unknown words costs what its "
+            "rarest word does"
+        )
+    elif score.oov:
+        score = score.charged(log_share_of_one_word(model))
     lists = {name: place for place, name in enumerate(dict.fromkeys(r["id"] for r in records))}
-    for record, score in zip(records, scores.tolist(), strict=True):
-        record |= {"log10_prob": score, "total": score + weight * record["score"]}
-    return sorted(records, key=lambda record: (lists[record["id"]], -record["total"]))
+    for record, value in zip(records, score.line_columns()["log10_prob"].tolist(), strict=True):
+        record |= {"log10_prob": value, "total": value + weight * record["score"]}
+    return sorted(records, key=lambda record: (lists[record["id"]], -record["total"])), notes
 
 
 def _read(source: Source, encoding: str) -> Records:

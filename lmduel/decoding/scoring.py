@@ -1,14 +1,14 @@
 """A text under one model: in total, by line and by token."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.frames import DataFrame, frame
-from lmduel.corpora.tokens import EOS, UNK, Tokens
+from lmduel.corpora.tokens import UNK, Tokens
 from lmduel.evaluation import log10_total, perplexity
 from lmduel.model import Model
 
@@ -18,18 +18,30 @@ class Score:
     """A figure is None where it does not exist, as when the model has no probability for <unk>."""
 
     text: Tokens
+    words: Ids  # of each event, in `text.words`
     events: Ids
+    closed_log_probs: Floats  # with `<unk>` as a word, for the classical perplexity
     log_probs: Floats
     starts: Array  # of each line's events, then their number
 
     @staticmethod
     def of(model: Model, text: Tokens, lines_alone: bool) -> "Score":
-        events, ends = model.vocabulary.events(text), text.sentence_ends()
-        is_stream = model.vocabulary.eos < 0
-        starts = np.r_[0, ends - np.arange(1, len(ends) + 1) * is_stream]
+        events, starts = model.vocabulary.events(text), np.r_[0, text.sentence_ends()]
+        if model.vocabulary.eos < 0:
+            starts -= np.arange(len(starts))
         if lines_alone and len(events):
-            return Score(text, events, model.log_probs_alone(events, starts), starts)
-        return Score(text, events, model.log_probs(events), starts)
+            log_probs = model.log_probs_alone(events, starts)
+        else:
+            log_probs = model.log_probs(events)
+        return Score(text, model.vocabulary.scored(text), events, log_probs, log_probs, starts)
+
+    def charged(self, log_share: float, sparing: tuple[str, ...] = ()) -> "Score":
+        """With each unknown word given this share of `<unk>`, unless it is one of `sparing`."""
+        places = np.flatnonzero(self.events == UNK)
+        spared = [self.text.words.index(word) for word in sparing if word in self.text.words]
+        log_probs = np.array(self.closed_log_probs, float)
+        log_probs[places[~np.isin(self.words[places], spared)]] += log_share
+        return replace(self, log_probs=log_probs)
 
     @property
     def tokens(self) -> int:
@@ -41,7 +53,7 @@ class Score:
 
     @property
     def perplexity(self) -> float | None:
-        return _finite(perplexity(self.log_probs))
+        return _finite(perplexity(self.closed_log_probs))
 
     @property
     def perplexity_in_vocab(self) -> float | None:
@@ -71,12 +83,9 @@ class Score:
         }
 
     def token_columns(self) -> dict[str, Array]:
-        ids = (
-            self.text.ids if len(self.text) == self.tokens else self.text.ids[self.text.ids != EOS]
-        )
         return {
             "line": np.repeat(self.text.lines, np.diff(self.starts)),
-            "token": np.array(self.text.words, object)[ids],
+            "token": np.array(self.text.words, object)[self.words],
             "oov": self.events == UNK,
             "log10_prob": self.log_probs / math.log(10),
         }

@@ -7,10 +7,10 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.baselines.ngrams.frequencies import Frequencies
-from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.tokens import UNK
-from lmduel.evaluation import perplexity, ratio_interval
-from lmduel.harness.results import Comparison, Row
+from lmduel.corpora.view import View
+from lmduel.evaluation import margin_of_mean, perplexity
+from lmduel.harness.results import Comparison, Measure, Row
 from lmduel.model import Model
 
 ACCURACY_SAMPLE = 5000
@@ -21,13 +21,12 @@ _BANDS = ["never seen", "1-3", "4-15", "16-127", "128-1,023", "1,024+"]
 class Breakdown:
     """The test events, grouped by how often training saw the word, and the two words before it."""
 
-    def __init__(self, corpus: Corpus) -> None:
-        seen = Frequencies.of(corpus.train, corpus.vocabulary, 3)
+    def __init__(self, view: View) -> None:
+        vocabulary, test = view.vocabulary, view.events["test"]
+        seen = Frequencies.of(view.events["train"], vocabulary, 3)
         counts = seen.count[1 : seen.trie.bos]
-        self.never_seen_words = int(np.count_nonzero(counts[UNK + 1 :] == 0))
-        self.known = corpus.test != UNK
-        words = np.where(self.known, np.digitize(counts[corpus.test], _EDGES) + 1, 0)
-        contexts = seen.longest_context_count(seen.match(corpus.test, corpus.vocabulary))
+        words = np.where(test != UNK, np.digitize(counts[test], _EDGES) + 1, 0)
+        contexts = seen.longest_context_count(seen.match(test, vocabulary))
         self.by_word = _groups(words, ["unknown", *_BANDS])
         self.by_context = _groups(np.digitize(contexts, _EDGES), _BANDS)
 
@@ -36,7 +35,6 @@ class Breakdown:
         row.by_context_count = {
             name: perplexity(scores[at]) for name, at in self.by_context.items()
         }
-        row.test_ppl_in_vocab = perplexity(scores[self.known]) if self.known.any() else None
 
 
 def _groups(bands: Array, names: list[str]) -> dict[str, Array]:
@@ -53,9 +51,13 @@ def accuracy(model: Model, ids: Ids) -> tuple[float, float]:
     return float(np.mean(np.less(ranks, 1))), float(np.mean(np.less(ranks, 5)))
 
 
-def compare(rows: list[Row], scores: dict[str, Floats]) -> list[Comparison]:
-    """Each side is chosen on validation, and then compared on test."""
-    ranked = sorted((row for row in rows if not row.error), key=lambda row: row.valid_ppl or 0)
+def compare(rows: list[Row], measure: Measure, scores: Callable[[str], Floats]) -> list[Comparison]:
+    """Each side is chosen on validation, and then compared on test.
+
+    `scores` gives a row's log-probabilities, in units that pair up with those of any other row.
+    """
+    finished = (row for row in rows if not row.error)
+    ranked = sorted(finished, key=lambda row: row.figure("valid", measure) or 0)
 
     def best(matches: Callable[[Row], bool]) -> Row | None:
         return next(filter(matches, ranked), None)
@@ -76,18 +78,30 @@ def compare(rows: list[Row], scores: dict[str, Floats]) -> list[Comparison]:
     comparisons = []
     for ours, theirs in [*pairs, ("best row", "runner-up")]:
         if (contender := roles[ours]) and (baseline := roles[theirs]):
-            assert baseline.test_ppl and contender.test_ppl
-            ratio = baseline.test_ppl / contender.test_ppl
-            low, high = ratio_interval(scores[baseline.name], scores[contender.name])
-            reach = math.sqrt(high / low) if low else None
+            ratio = (baseline.figure("test", measure) or 0) / (
+                contender.figure("test", measure) or 1
+            )
+            interval = _interval(ratio, measure, scores(baseline.name), scores(contender.name))
             comparisons.append(
                 Comparison(
                     contender=contender.name,
                     baseline=baseline.name,
                     contender_role=ours,
                     baseline_role=theirs,
+                    measure=measure,
                     ratio=ratio,
-                    interval=(ratio / reach, ratio * reach) if reach else None,
+                    interval=interval,
                 )
             )
     return comparisons
+
+
+def _interval(
+    ratio: float, measure: Measure, baseline: Floats, contender: Floats
+) -> tuple[float, float] | None:
+    if measure == "ppl":
+        margin = margin_of_mean(contender - baseline)
+        return (ratio * math.exp(-margin), ratio * math.exp(margin)) if margin < 500 else None
+    # A ratio of two means varies as this difference does, to first order.
+    margin = margin_of_mean(baseline - ratio * contender) / abs(contender.mean())
+    return (ratio - margin, ratio + margin) if math.isfinite(margin) else None

@@ -5,6 +5,8 @@ import numpy as np
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.corpora.tokens import UNK
 from lmduel.errors import ModelError
+from lmduel.evaluation import mix
+from lmduel.mixtures.linear import Mixture
 from lmduel.model import Model
 
 # A model that carries state may read each history from its start, so most places are early.
@@ -13,8 +15,8 @@ _SUM_TOLERANCE = 1e-4
 _EACH_TOLERANCE, _MEAN_TOLERANCE = 1e-2, 5e-4  # in nats: rounding is small, and goes both ways
 
 
-def checked_scores(model: Model, ids: Ids, split: str) -> Floats:
-    scores = np.asarray(model.scored(ids.copy()), np.float64)
+def checked(log_probs: Array, model: Model, ids: Ids, split: str) -> Floats:
+    scores = np.asarray(log_probs, np.float64)
     if scores.shape != ids.shape:
         raise ModelError(f"it gave {scores.size:,} scores for the {len(ids):,} {split} events")
     for at in np.flatnonzero(~(np.isfinite(scores) & (scores <= 1e-4)))[:1]:
@@ -46,6 +48,20 @@ def audit(model: Model, ids: Ids, scores: Floats, split: str) -> None:
             )
     if np.median(gaps) > _MEAN_TOLERANCE:
         raise ModelError(f"the audit, on {split}: its scores lie above its distribution")
+
+
+def audit_weights(
+    model: Mixture, ids: Ids, part_scores: list[Floats], scores: Floats, split: str
+) -> None:
+    """Its parts have had their audit, so only a mixture's weights are left to go wrong."""
+    for at in _places(ids, model.vocabulary.eos).tolist():
+        weights = model.weights_after(ids[:at])
+        expected = mix(np.array([[part[at] for part in part_scores]]), weights)[0]
+        is_convex = weights.min() >= 0 and abs(weights.sum() - 1) <= _SUM_TOLERANCE
+        if not (is_convex and abs(scores[at] - expected) <= _EACH_TOLERANCE):
+            raise ModelError(
+                f"the audit, at {split} event {at + 1:,}: its weights look ahead or do not sum to 1"
+            )
 
 
 def _places(ids: Ids, eos: int) -> Array:

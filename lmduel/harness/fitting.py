@@ -1,145 +1,217 @@
-"""The work of one node: fit, score, audit, store."""
+"""The work of one node: fit it, then score and audit each split. What is stored is not redone."""
 
 import importlib
 import json
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from lmduel._util import progress
-from lmduel._util.arrays import Floats, Ids
+from lmduel._util.arrays import Floats
 from lmduel.errors import LmduelError, ModelError, in_one_line
-from lmduel.evaluation import spread_sample
-from lmduel.harness import inputs
-from lmduel.harness.audit import audit, checked_scores
-from lmduel.harness.cache.saving import UnsavableError, pack, unpack
-from lmduel.harness.cache.store import Entry, Store
-from lmduel.harness.graph import Data, Node
+from lmduel.harness.audit import audit, audit_weights, checked
+from lmduel.harness.cache.saving import Metadata, UnsavableError, pack, unpack
+from lmduel.harness.cache.store import Fit, Scores, Store
+from lmduel.harness.nodes import Data, Node
 from lmduel.harness.outside_scores import OutsideSettings, read_scores
 from lmduel.harness.specs import registry
 from lmduel.harness.stopwatch import stopwatch
-from lmduel.model import Model, Training
+from lmduel.mixtures.combination import Combination
+from lmduel.mixtures.linear import Mixture
+from lmduel.model import Model, Scored, Training
 
-TRAIN_SAMPLE = 20_000
+
+def fit(node: Node, data: Data, store: Store, parts: list[Model], scored: list[Scored]) -> Model:
+    model = node.spec.model(data.vocabulary, node.spec.settings)
+    # A user's model gets copies, so that it cannot spoil the text for the rows after it.
+    given = np.asarray if registry.is_ours(node.spec.family) else np.array
+    train, valid, checkpoint = given(data.train), given(data.valid), store.checkpoint(node.key)
+    model.fit(Training(train, valid, parts, node.seed, node.device, checkpoint, scored))
+    if not all(isinstance(part, Model) for part in model.parts):
+        raise ModelError("self.parts is for the models that this one is made of; rename yours")
+    return model
 
 
-def scored_splits(data: Data) -> dict[str, Ids]:
-    sample = data.train[spread_sample(len(data.train), TRAIN_SAMPLE)]
-    return {"valid": data.valid, **data.tests, "train": sample}
+def kept_parts(node: Node, model: Combination) -> list[Node]:
+    return list(node.parts) if model.kept is None else [node.parts[at] for at in model.kept]
+
+
+def fit_in_memory(row: Node, data: Mapping[str, Data], store: Store) -> Model:
+    """The whole model, ready for use. Only checkpoints go to the store."""
+    models: dict[str, Model] = {}
+    valid: dict[str, Floats] = {}
+
+    def scored(part: Node) -> Scored:
+        model, ids = models[part.key], data[part.data].valid
+        if part.key not in valid and isinstance(model, Combination):
+            valid[part.key] = model.combine(ids, [valid[p.key] for p in kept_parts(part, model)])
+        elif part.key not in valid:
+            valid[part.key] = model.log_probs(ids)
+        return Scored(model.vocabulary, valid[part.key])
+
+    for node in row.walk():
+        progress.report(f"fitting {node.spec.family}")
+        if node.spec.is_combination:
+            model = fit(node, data[node.data], store, [], list(map(scored, node.parts)))
+            assert isinstance(model, Combination)
+            model.parts = [models[part.key] for part in kept_parts(node, model)]
+        else:
+            model = fit(node, data[node.data], store, [models[p.key] for p in node.parts], [])
+        models[node.key] = model
+    return models[row.key]
 
 
 class Fitter:
-    def __init__(self, data: Data, store: Store) -> None:
+    def __init__(self, data: Mapping[str, Data], store: Store) -> None:
         self.data, self.store = data, store
         self._unsavable: dict[str, Model] = {}  # kept, as loading one means fitting it again
         # A part that a mixture reaches twice must be one object, to be counted once.
         self._in_use: WeakValueDictionary[str, Model] = WeakValueDictionary()
 
-    def data_for(self, node: Node) -> Data:
-        return self.data.seen_only if node.seen_only else self.data
-
-    def fit(self, node: Node, parts: list[Model]) -> Model:
-        data = self.data_for(node)
-        model = node.spec.model(data.vocabulary, node.spec.settings)
-        # A user's model gets copies, so that it cannot spoil the text for the rows after it.
-        given = np.asarray if registry.is_ours(node.spec.family) else np.array
-        checkpoint = self.store.checkpoint(node.key)
-        model.fit(
-            Training(
-                given(data.train), given(data.valid), parts, node.seed, node.device, checkpoint
-            )
-        )
-        if not all(isinstance(part, Model) for part in model.parts):
-            raise ModelError("self.parts is for the models that this one is made of; rename yours")
-        if isinstance(model.settings, OutsideSettings):
-            for split, ids in (("valid", data.valid), ("test", data.tests["test"])):
-                model.remember(ids, read_scores(model.settings, split, data.vocabulary, ids))
-        return model
+    def scores(self, node: Node, split: str) -> Scores | None:
+        return self.store.scores(node.key, self.data[node.data].digests[split])
 
     def load(self, node: Node) -> Model:
-        """A finished node's model, which remembers its scores."""
+        """A stored fit with its parts."""
         if (model := self._in_use.get(node.key) or self._unsavable.get(node.key)) is not None:
             return model
-        entry = self.store.read(node.key, verify=False)
-        if saved := entry.facts["saved"]:
+        stored = self.store.read(node.key, verify=False)
+        if saved := stored.metadata["saved"]:
             parts = {part.key: part for part in node.parts}
-            model = unpack(entry.arrays, saved, lambda key: self.load(parts[key]))
+            model = unpack(stored.arrays, saved, lambda key: self.load(parts[key]))
         else:
-            model = self._unsavable[node.key] = self.fit(node, [self.load(p) for p in node.parts])
-        for split, ids in scored_splits(self.data_for(node)).items():
-            if (scores := entry.scores(split)) is not None:
-                model.remember(ids, scores)
+            loaded = list(map(self.load, node.parts))
+            model = self._unsavable[node.key] = self._fit(node, loaded)
         self._in_use[node.key] = model
         return model
 
-    def complete(self, node: Node) -> str | None:
-        """Store the node's entry, or return why it failed. A full disk is not the row's fault."""
+    def complete(self, node: Node, is_fitted: bool) -> str | None:
+        """Store what the node lacks, or return why it failed. A full disk is not its fault."""
         try:
-            entry = self._entry(node)
+            self._complete(node, is_fitted)
         except LmduelError as error:
             return str(error)
         except Exception as error:  # one broken model must not cost the others
-            if isinstance(error, OSError) and registry.is_ours(node.spec.family):
+            is_our_file = str(getattr(error, "filename", "")).startswith(str(self.store.folder))
+            if isinstance(error, OSError) and (is_our_file or registry.is_ours(node.spec.family)):
                 raise
             return in_one_line(error)
-        self.store.write(node.key, entry)
         return None
 
-    def _entry(self, node: Node) -> Entry:
-        family, data = node.spec.family, self.data_for(node)
-        parts = [self.load(part) for part in node.parts]
+    def _complete(self, node: Node, is_fitted: bool) -> None:
+        data, score = self.data[node.data], self._scorer(node, is_fitted)
+        done = set()
+        for split in node.splits:
+            digest = data.digests[split]
+            if digest in done or (is_fitted and self.scores(node, split)):
+                continue
+            with progress.within(split):
+                progress.report("scoring")
+                self.store.write_scores(node.key, digest, score(split))
+            done.add(digest)
+
+    def _scorer(self, node: Node, is_fitted: bool) -> Callable[[str], Scores]:
+        """Fits and stores the node, if that is still to do."""
+        if node.spec.is_outside:
+            self.store.write(node.key, Fit(self._metadata(node, None, [], 0.0), {}))
+            return partial(self._outside_scores, node)
+        if not node.spec.is_combination:
+            model = self.load(node) if is_fitted else self._fit_and_store(node)
+            return partial(self._model_scores, node, model)
+        if not is_fitted:
+            self._fit_and_store(node)
+        stored = self.store.read(node.key, verify=False)
+        alone = unpack(stored.arrays, stored.metadata["saved"])
+        assert isinstance(alone, Combination)
+        parts = {part.key: part for part in node.parts}
+        return partial(
+            self._combined_scores, node, alone, [parts[k] for k in stored.metadata["uses"]]
+        )
+
+    def _fit(self, node: Node, parts: list[Model]) -> Model:
+        scored = [
+            Scored(self.data[part.data].vocabulary, self._stored_scores(part, "valid"))
+            for part in (node.parts if node.spec.is_combination else ())
+        ]
+        return fit(node, self.data[node.data], self.store, parts, scored)
+
+    def _fit_and_store(self, node: Node) -> Model:
+        parts = [] if node.spec.is_combination else list(map(self.load, node.parts))
         if node.spec.model.__module__.startswith("lmduel.neural"):
             importlib.import_module("lmduel.neural.training")  # not part of the model's cost
-        audited = all(spec.model.auditable for spec in node.spec.walk())
-        with nullcontext() if registry.is_ours(family) else inputs.recording():
-            with stopwatch() as elapsed:
-                model = self.fit(node, parts)
-                fit_seconds = elapsed()
-            scores, score_seconds = _score(model, scored_splits(data), audited)
-        read = {} if registry.is_ours(family) else inputs.digests(type(model).__module__)
-        for part in node.parts:
-            read |= self.store.read(part.key, verify=False).facts["inputs"]
+        with stopwatch() as elapsed:
+            model = self._fit(node, parts)
+            seconds = elapsed()
+        keys = {id(part): one.key for part, one in zip(parts, node.parts, strict=False)}
+        absent = [p.key for p in kept_parts(node, model)] if isinstance(model, Combination) else []
         try:
-            arrays, saved = pack(
-                model, {id(m): n.key for m, n in zip(parts, node.parts, strict=True)}
-            )
+            arrays, saved = pack(model, keys, absent)
         except UnsavableError:
             arrays, saved, self._unsavable[node.key] = {}, None, model
-        parameters = sum(int(one.parameters() or 0) for one in model.walk())
-        facts: dict[str, Any] = {
-            "key": node.key,
-            "spec": str(node.spec.parts[0] if family == registry.NEVER_SEEN else node.spec),
-            "tokens": len(data.train),
-            "inputs": read,
-            "saved": saved,
-            "audited": audited,
-            "notes": model.notes,
-            "details": model.details,
-            "parameters": parameters or None,
-            "fit_seconds": fit_seconds,
-            "score_seconds": score_seconds,
-        }
         if any(np.asarray(array).dtype.kind not in "biuf" for array in arrays.values()):
             raise ModelError("state() must give arrays of numbers")
-        json.dumps(facts)  # so that details which are not JSON fail this row alone
-        arrays["events/valid"] = data.valid  # so that an export can tell what ARPA would change
-        return Entry(facts, arrays | {f"scores/{split}": s for split, s in scores.items()})
+        uses = absent or [keys[id(one)] for one in model.walk() if id(one) in keys]
+        shared = {id(one) for part in parts for one in part.walk()}
+        own = [one for one in model.walk() if id(one) not in shared]
+        metadata = self._metadata(node, saved, uses, seconds) | {
+            "notes": model.notes,
+            "details": model.details,
+            "parameters": sum(int(one.parameters() or 0) for one in own),
+            "bytes": sum(np.asarray(a).nbytes for k, a in arrays.items() if k[0].isdigit()),
+        }
+        json.dumps(metadata)  # so that details which are not JSON fail this row alone
+        # So that an export can tell what ARPA would change.
+        self.store.write(
+            node.key, Fit(metadata, arrays | {"events/valid": self.data[node.data].valid})
+        )
+        return model
 
+    def _metadata(
+        self, node: Node, saved: Metadata | None, uses: list[str], seconds: float
+    ) -> Metadata:
+        spec = node.spec
+        while spec.family == registry.WIDENED:
+            spec = spec.parts[0]
+        return {
+            "key": node.key,
+            "spec": str(spec),
+            "tokens": len(self.data[node.data].train),
+            "saved": saved,
+            "uses": uses,  # the parts that the model keeps
+            "fit_seconds": seconds,
+            "notes": [],
+            "details": {},
+            "parameters": 0,
+            "bytes": 0,
+        }
 
-def _score(model: Model, splits: dict[str, Ids], audited: bool) -> tuple[dict[str, Floats], float]:
-    """Each split's scores, and the seconds that validation and test took."""
-    scores, seconds = {}, 0.0
-    for split, ids in splits.items():
-        is_main = split in ("valid", "test")
-        if not (audited or is_main):
-            continue
-        with progress.within(split):
-            progress.report("scoring")
-            with stopwatch() as elapsed:
-                scores[split] = checked_scores(model, ids, split)
-                seconds += is_main * elapsed()
-            if audited and is_main:
-                audit(model, ids, scores[split], split)
-    return scores, seconds
+    def _stored_scores(self, node: Node, split: str) -> Floats:
+        if not (scores := self.scores(node, split)):
+            raise ModelError("the scores of a part were removed from the cache; run it again")
+        return scores.log_probs
+
+    def _model_scores(self, node: Node, model: Model, split: str) -> Scores:
+        ids = self.data[node.data].splits[split]
+        with stopwatch() as elapsed:
+            scores = Scores(checked(model.log_probs(ids.copy()), model, ids, split), elapsed())
+        if split != "train":
+            audit(model, ids, scores.log_probs, split)
+        return scores
+
+    def _combined_scores(
+        self, node: Node, model: Combination, parts: list[Node], split: str
+    ) -> Scores:
+        ids = self.data[node.data].splits[split]
+        theirs = [self._stored_scores(part, split) for part in parts]
+        with stopwatch() as elapsed:
+            scores = Scores(checked(model.combine(ids, theirs), model, ids, split), elapsed())
+        if split != "train" and isinstance(model, Mixture):
+            audit_weights(model, ids, theirs, scores.log_probs, split)
+        return scores
+
+    def _outside_scores(self, node: Node, split: str) -> Scores:
+        settings, data = node.spec.settings, self.data[node.data]
+        assert isinstance(settings, OutsideSettings)
+        return Scores(read_scores(settings, split, data.vocabulary, data.splits[split]), 0.0)

@@ -1,106 +1,145 @@
-"""A suite as a graph of fits. A node's key covers all that its figures depend on."""
+"""Specs as a graph of fits. A node's key covers all that its fit depends on."""
 
-import hashlib
-import json
 import uuid
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import replace
+from functools import cache
 
-import numpy as np
-
-from lmduel._util.arrays import Ids
-from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.baselines.arpa.imported import ArpaSettings
+from lmduel.baselines.arpa.reader import read_vocabulary
+from lmduel.corpora.options import RowOptions
+from lmduel.corpora.pieces import Pieces
+from lmduel.corpora.view import View
+from lmduel.corpora.views import Views
 from lmduel.errors import InputError
-from lmduel.harness.cache.fingerprint import code_digest
-from lmduel.harness.inputs import file_digest
-from lmduel.harness.specs import registry
+from lmduel.evaluation import spread_sample
+from lmduel.harness.cache.fingerprint import code_digest, digest, file_digest
+from lmduel.harness.nodes import Data, Node
+from lmduel.harness.specs.registry import WIDENED
 from lmduel.harness.specs.spec import Spec
-from lmduel.mixtures.widened import seen_only
 from lmduel.model import Settings
 
-
-@dataclass(frozen=True, eq=False)
-class Data:
-    vocabulary: Vocabulary
-    train: Ids
-    valid: Ids
-    tests: dict[str, Ids] = field(default_factory=dict)
-
-    @cached_property
-    def digest(self) -> str:
-        splits = {"train": self.train, "valid": self.valid} | self.tests
-        sizes = {name: len(ids) for name, ids in splits.items()}
-        digest = hashlib.sha256(json.dumps([sizes, asdict(self.vocabulary.tokenizer)]).encode())
-        digest.update("\n".join(self.vocabulary.words).encode())
-        for ids in splits.values():
-            digest.update(np.ascontiguousarray(ids).data)
-        return digest.hexdigest()
-
-    @cached_property
-    def seen_only(self) -> "Data":
-        """With the words that training never saw as `<unk>`."""
-        vocabulary, new_id = seen_only(self.vocabulary, self.train)
-        if len(vocabulary) == len(self.vocabulary):
-            return self
-        tests = {name: new_id[ids] for name, ids in self.tests.items()}
-        return Data(vocabulary, new_id[self.train], new_id[self.valid], tests)
-
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    spec: Spec
-    parts: tuple["Node", ...]
-    seed: int
-    device: str
-    seen_only: bool  # whether it works on `Data.seen_only`
-    key: str
-
-    def walk(self) -> Iterator["Node"]:
-        """Parts first."""
-        for part in self.parts:
-            yield from part.walk()
-        yield self
-
-    @property
-    def is_portable(self) -> bool:
-        """Whether another machine could fit it without this one's files."""
-        return all(registry.is_ours(s.family) and not s.paths() for s in self.spec.walk())
+TRAIN_SAMPLE = 20_000
 
 
 class Graph:
     """Makes nodes, each only once, and refuses those that cannot be fitted."""
 
-    def __init__(self, data: Data, device: str) -> None:
-        self.data, self.device = data, device
-        self._nodes: dict[tuple[str, int, int, bool], Node] = {}
+    def __init__(self, views: Views, device: str) -> None:
+        self.views, self.device = views, device
+        self.data: dict[str, Data] = {}
+        self._view_of: dict[Node, View] = {}
+        self._nodes: dict[tuple[object, ...], Node] = {}
         self._run = uuid.uuid4().hex
+        self._data, self._code = cache(self._data_of), cache(code_digest)
+        self._file_digest, self._file_vocabulary = cache(file_digest), cache(read_vocabulary)
+
+    def view_of(self, node: Node) -> View:
+        return self._view_of[node]
 
     def row(self, spec: Spec, seed: int, never_seen: bool = False) -> Node:
-        if not never_seen or self.data.seen_only is self.data:
-            return self._node(spec, seed, False)
-        wrapper = Spec(registry.NEVER_SEEN, Settings(), (spec,))
-        return self._keyed(wrapper, (self._node(spec, seed, True),), 0, False)
+        self._require_files(spec)
+        pieces = self._shared_pieces(spec)
+        plain = self._node(spec, seed, pieces, seen_only=False)
+        if not never_seen:
+            return plain
+        view = self.view_of(plain)
+        narrow = self._node(spec, seed, pieces, seen_only=True)
+        if len(self.view_of(narrow).vocabulary) == len(view.vocabulary):
+            return plain
+        if any(one.is_outside for one in spec.walk()):
+            raise InputError("a row of scores cannot take the never-seen correction; turn it off")
+        # A count model may do better by its own smoothing. A network never learns these words.
+        return self._widened(view, narrow) if spec.is_seeded else self._widened(view, narrow, plain)
 
-    def _node(self, spec: Spec, seed: int, seen_only: bool) -> Node:
-        seed *= any(one.model.seeded for one in spec.walk())
-        name = str(spec), spec.member, seed, seen_only
-        if name not in self._nodes:
-            parts = tuple(self._node(part, seed, seen_only) for part in spec.parts)
-            data = self.data.seen_only if seen_only else self.data
-            for path in spec.paths():
+    def _require_files(self, spec: Spec) -> None:
+        for one in spec.walk():
+            for path in filter(None, [*one.paths(), one.row.train]):
                 if not path.exists():
-                    raise InputError(f"{spec.family}: {path} does not exist")
-            spec.settings.check(data.vocabulary, data.train)
-            own_seed = (seed + 1_000_003 * spec.member) * spec.model.seeded
-            self._nodes[name] = self._keyed(spec, parts, own_seed, seen_only)
+                    raise InputError(f"{one.family}: {path} does not exist")
+
+    def _shared_pieces(self, spec: Spec) -> Pieces | None:
+        """A part that names no tokens takes those of the part that does."""
+        named: dict[str, Pieces | None] = {}
+        for part in spec.mixed():
+            if part.row.tokens:
+                named[part.row.tokens] = self.views.pieces(part.row.tokens)
+            elif isinstance(part.settings, ArpaSettings) and (
+                pieces := self._file_vocabulary(part.settings.path).tokenizer.pieces
+            ):
+                named[f"{pieces.name} of {part.settings.path}"] = pieces
+        if len({one and (one.definition or one.name) for one in named.values()}) > 1:
+            raise InputError(
+                f"a mixture's parts must share their tokens, but these have {' and '.join(named)}"
+            )
+        return next(iter(named.values()), None)
+
+    def _node(self, spec: Spec, seed: int, pieces: Pieces | None, seen_only: bool) -> Node:
+        seed = seed if spec.is_seeded else 0
+        name = str(spec), spec.member, seed, pieces, seen_only
+        if name not in self._nodes:
+            make = self._mixture if spec.is_mixture else self._leaf
+            self._nodes[name] = make(spec, seed, pieces, seen_only)
         return self._nodes[name]
 
-    def _keyed(self, spec: Spec, parts: tuple[Node, ...], seed: int, seen_only: bool) -> Node:
-        settings = spec.settings.model_dump(mode="json")
-        device = self.device if spec.model.kind != "classical" else ""
-        facts = [spec.family, settings, seed, device, seen_only, self.data.digest]
-        facts += [[part.key for part in parts], [file_digest(path) for path in spec.paths()]]
-        facts += [self._run if registry.is_registered(spec.family) else code_digest(spec.family)]
-        key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
-        return Node(spec, parts, seed, self.device, seen_only, key)
+    def _mixture(self, spec: Spec, seed: int, pieces: Pieces | None, seen_only: bool) -> Node:
+        """Parts with different vocabularies are each widened to the words of all."""
+        parts = [self._node(part, seed, pieces, seen_only) for part in spec.parts]
+        if len({part.data for part in parts}) == 1:
+            return self._keyed(spec, self.view_of(parts[0]), parts)
+        union = self.views.union(tuple(dict.fromkeys(map(self.view_of, parts))))
+        return self._keyed(spec, union, [self._over(union, part) for part in parts])
+
+    def _leaf(self, spec: Spec, seed: int, pieces: Pieces | None, seen_only: bool) -> Node:
+        row = spec.row.model_copy(update={"tokens": None})
+        if isinstance(spec.settings, ArpaSettings) and not self._has_fixed_words(row, pieces):
+            view = self.views.of_file(self._file_vocabulary(spec.settings.path).words, pieces)
+            node = self._on(view, spec, seed)
+            # A file's <unk> is seldom as common as unknown words are in another text.
+            return self._widened(view, node) if view.has_own_text else node
+        view = self.views.view(row, pieces)
+        node = self._on(view.seen_only if seen_only else view, spec, seed)
+        return self._over(self.views.union((self.view_of(node),)), node) if row.pool else node
+
+    def _has_fixed_words(self, row: RowOptions, pieces: Pieces | None) -> bool:
+        return not row.is_default or (pieces is None and bool(self.views.corpus.options.vocab))
+
+    def _on(self, view: View, spec: Spec, seed: int) -> Node:
+        """A model, and those that it builds on, over one view."""
+        name = "on", view, str(replace(spec, row=RowOptions())), spec.member, seed
+        if name not in self._nodes:
+            parts = [self._on(view, part, seed if part.is_seeded else 0) for part in spec.parts]
+            spec.settings.check(view.vocabulary, view.events["train"])
+            is_seeded = not spec.is_outside and spec.model.seeded
+            own_seed = seed + 1_000_003 * spec.member if is_seeded else 0
+            self._nodes[name] = self._keyed(spec, view, parts, own_seed)
+        return self._nodes[name]
+
+    def _over(self, view: View, node: Node) -> Node:
+        has_them = self.view_of(node).vocabulary.words == view.vocabulary.words
+        return node if has_them else self._widened(view, node)
+
+    def _widened(self, view: View, *parts: Node) -> Node:
+        return self._keyed(Spec(WIDENED, Settings(), (parts[0].spec,)), view, list(parts))
+
+    def _keyed(self, spec: Spec, view: View, parts: list[Node], seed: int = 0) -> Node:
+        data, code = self._data(view), self._code(spec.family)
+        is_neural = not spec.is_outside and spec.model.kind != "classical"
+        asked = [spec.family, spec.settings.model_dump(mode="json"), seed, data.key, code]
+        asked += [self.device if is_neural else "", list(map(self._file_digest, spec.paths()))]
+        request = digest([asked, [part.request for part in parts]])
+        lasts = code is not None and all(part.key == part.request for part in parts)
+        key = request if lasts else digest([request, self._run])
+        splits = ("valid", "test") if spec.is_outside else tuple(data.splits)
+        if spec.is_combination:
+            splits = tuple(split for split in splits if all(split in p.splits for p in parts))
+        node = Node(spec, tuple(parts), data.key, splits, seed, self.device, request, key)
+        self._view_of[node] = view
+        return node
+
+    def _data_of(self, view: View) -> Data:
+        splits = dict(view.events)
+        train = splits.pop("train")
+        if not view.has_own_text:
+            splits["train"] = train[spread_sample(len(train), TRAIN_SAMPLE)]
+        data = Data(view.vocabulary, train, splits)
+        return self.data.setdefault(data.key, data)

@@ -10,7 +10,7 @@ from lmduel._util.arrays import Floats, Ids
 from lmduel.corpora.sources import open_text
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.model import Kind, Model, Settings, Training
+from lmduel.model import Kind, Settings
 
 
 class OutsideSettings(Settings):
@@ -18,22 +18,6 @@ class OutsideSettings(Settings):
     test: Path
     base: Literal["e", "2", "10"] = "e"
     kind: Kind = "neural"
-
-
-class OutsideScores(Model):
-    """The harness reads the files, and hands the scores over with `remember`."""
-
-    settings: OutsideSettings
-    auditable = False
-
-    def fit(self, data: Training) -> None:
-        pass
-
-    def log_probs(self, ids: Ids) -> Floats:
-        raise InputError("a row of scores has none for any other text")
-
-    def distribution(self, history: Ids) -> Floats:
-        raise InputError("a row of scores has no next-word distribution")
 
 
 def read_scores(settings: OutsideSettings, split: str, vocabulary: Vocabulary, ids: Ids) -> Floats:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -12,8 +12,11 @@ from lmduel.errors import InputError, first_problem
 from lmduel.harness.specs.suite import Suite
 from lmduel.model import Kind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULTS_FILE = "results.json"
+
+Measure = Literal["ppl", "bpb"]
+"""Perplexity, which compares only over the same tokens, or bits per byte."""
 
 
 class Record(BaseModel):
@@ -24,10 +27,14 @@ class SeedResult(Record):
     seed: int
     valid_ppl: float
     test_ppl: float
+    valid_bpb: float | None = None
+    test_bpb: float | None = None
     model: str  # its key among the run's models
 
 
 class Row(Record):
+    """Version 1 has no bits per byte, and all its rows have the corpus's tokens."""
+
     name: str
     kind: Kind
     n: int | None = None
@@ -57,14 +64,35 @@ class Row(Record):
     seeded: bool = False
     spread: float = 0.0  # the largest relative standard deviation over seeds, of it or any part
     kenlm_difference: float | None = None
+    tokens: str = "corpus"
+    vocabulary: int | None = None
+    unknown_rate: float | None = None
+    valid_bpb: float | None = None
+    test_bpb: float | None = None
+    valid_bpb_sd: float | None = None
+    test_bpb_sd: float | None = None
+    valid_word_ppl: float | None = None
+    test_word_ppl: float | None = None
+    size_bytes: int | None = None
+    overlap: float | None = None  # of test sentences with a training text of its own
     seeds: list[SeedResult] = []
     notes: list[str] = []
     weights: dict[str, float] = {}
-    sweep: dict[str, float | None] = {}  # validation perplexity of each candidate
+    sweep: dict[str, float | None] = {}  # each candidate's, on validation, if they share tokens
+    sweep_bpb: dict[str, float | None] = {}
     by_word_count: dict[str, float] = {}
     by_context_count: dict[str, float] = {}
     other_tests: dict[str, float] = {}
+    other_tests_bpb: dict[str, float] = {}
     details: dict[str, Any] = {}
+
+    def figure(self, split: str, measure: Measure) -> float | None:
+        return getattr(self, f"{split}_{measure}")
+
+
+def share_tokens(rows: list[Row]) -> bool:
+    """Whether their perplexities compare."""
+    return len({row.signature for row in rows}) <= 1
 
 
 class Comparison(Record):
@@ -72,7 +100,8 @@ class Comparison(Record):
     baseline: str
     contender_role: str
     baseline_role: str
-    ratio: float  # the baseline's test perplexity over the contender's
+    measure: Measure = "ppl"
+    ratio: float  # the baseline's test figure over the contender's
     interval: tuple[float, float] | None  # None: too few events
 
     @property
@@ -83,11 +112,14 @@ class Comparison(Record):
 class CorpusFacts(Record):
     name: str
     options: dict[str, Any]
-    signature: str
+    signature: str  # of the corpus's own tokens, as the sizes below are
+    text_signature: str | None = None
     train_hash: str
     vocabulary: int
     never_seen_words: int
     tokens: dict[str, int]
+    bytes: dict[str, int] = {}
+    words: dict[str, int] = {}
     unknown_rate: float
     overlap: float | None
     other_tests: dict[str, float] = {}  # the unknown-word rate of each
@@ -124,8 +156,14 @@ class Results(Record):
     def finished(self) -> list[Row]:
         return [row for row in self.rows if not row.error]
 
+    @property
+    def measure(self) -> Measure:
+        """What the rows are ranked by."""
+        return "ppl" if share_tokens(self.rows) else "bpb"
+
     def write(self, path: PathLike) -> None:
-        write_text(path, self.model_dump_json(indent=1) + "\n")
+        current = self.model_copy(update={"format_version": FORMAT_VERSION})
+        write_text(path, current.model_dump_json(indent=1) + "\n")
 
 
 def results_path(run: PathLike) -> Path:

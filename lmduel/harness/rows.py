@@ -2,60 +2,105 @@
 
 import math
 import statistics
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from lmduel._util.arrays import Floats
-from lmduel.evaluation import perplexity
-from lmduel.harness.graph import Node
+from lmduel.corpora.tokens import UNK
+from lmduel.evaluation import perplexity, word_perplexity
+from lmduel.harness.codes import Code
+from lmduel.harness.graph import Graph
+from lmduel.harness.nodes import Node
 from lmduel.harness.results import Row, SeedResult
 from lmduel.harness.schedule import Schedule
-from lmduel.harness.specs.registry import NEVER_SEEN
+from lmduel.harness.specs.registry import WIDENED
 from lmduel.harness.specs.spec import Spec
 
 
 class RowMaker:
-    def __init__(self, schedule: Schedule, signature: str, names: dict[str, str]) -> None:
-        self.schedule, self.entries, self.signature = schedule, schedule.entries, signature
-        self.names = names  # of rows, by their specs
+    def __init__(self, schedule: Schedule, graph: Graph) -> None:
+        self.schedule, self.finished = schedule, schedule.finished
+        self.graph, self.corpus = graph, graph.views.corpus
+        self.names: dict[str, str] = {}  # of rows, by their specs
+        self._code = cache(lambda view: Code(view, self.corpus))
+
+    def code(self, node: Node) -> Code:
+        return self._code(self.graph.view_of(node))
+
+    def scores(self, nodes: list[Node], split: str) -> list[Floats]:
+        """Empty unless every node has them."""
+        if not all(node.key in self.finished and split in node.splits for node in nodes):
+            return []
+        return [self.finished[node.key].scores[split].log_probs for node in nodes]
 
     def perplexities(self, nodes: list[Node], split: str) -> list[float]:
-        found = (self.entries[node.key].scores(split) for node in nodes if node.key in self.entries)
-        return [perplexity(scores) for scores in found if scores is not None]
+        return list(map(perplexity, self.scores(nodes, split)))
 
-    def mean_perplexity(self, nodes: list[Node], split: str) -> float | None:
-        values = self.perplexities(nodes, split)
-        return statistics.mean(values) if len(values) == len(nodes) else None
+    def bits_per_byte(self, nodes: list[Node], split: str) -> list[float]:
+        code = self.code(nodes[0])
+        return [code.bits_per_byte(split, scores) for scores in self.scores(nodes, split)]
 
     def test_scores(self, nodes: list[Node]) -> Floats:
-        return np.mean([self.entries[node.key].arrays["scores/test"] for node in nodes], axis=0)
+        return np.mean(self.scores(nodes, "test"), axis=0)
 
     def row(self, name: str, spec: Spec, by_seed: dict[int, Node], other_tests: list[str]) -> Row:
-        seeded = any(one.model.seeded for one in spec.walk())
-        by_seed = dict(list(by_seed.items())[: None if seeded else 1])
+        by_seed = dict(list(by_seed.items())[: None if spec.is_seeded else 1])
         nodes = list(by_seed.values())
+        view = self.graph.view_of(nodes[0])
         row = Row(
-            name=name, kind=spec.kind, spec=str(spec), signature=self.signature, seeded=seeded
+            name=name,
+            kind=spec.kind,
+            spec=str(spec),
+            seeded=spec.is_seeded,
+            signature=view.signature,
+            tokens=view.tokens,
+            vocabulary=len(view.vocabulary),
+            unknown_rate=view.unknown_rate(),
         )
         row.error = next(filter(None, (self.schedule.failures.get(n.key) for n in nodes)), None)
-        if row.error:
-            return row
-        for split in ("train", "valid", "test"):
-            setattr(row, f"{split}_ppl", self.mean_perplexity(nodes, split))
+        if not row.error:
+            self._add_figures(row, by_seed, other_tests)
+            self._add_costs(row, nodes[0])
+            self._add_shape(row, nodes[0])
+        return row
+
+    def _add_figures(self, row: Row, by_seed: dict[int, Node], other_tests: list[str]) -> None:
+        nodes = list(by_seed.values())
+        ppl = {split: self.perplexities(nodes, split) for split in ("train", "valid", "test")}
+        bpb = {split: self.bits_per_byte(nodes, split) for split in ("valid", "test")}
+        row.train_ppl, row.valid_ppl, row.test_ppl = map(mean, ppl.values())
+        for split, values in bpb.items():
+            measure, bits = self.corpus.texts[split].measure, statistics.mean(values)
+            setattr(row, f"{split}_bpb", bits)
+            setattr(row, f"{split}_word_ppl", word_perplexity(bits, measure.size, measure.words))
         row.bits_per_token = math.log2(row.test_ppl or 1)
-        others = {test: self.mean_perplexity(nodes, f"test {test}") for test in other_tests}
-        row.other_tests = {test: value for test, value in others.items() if value}
-        valid, test = (self.perplexities(nodes, split) for split in ("valid", "test"))
+        is_known = self.graph.view_of(nodes[0]).events["test"] != UNK
+        row.test_tokens = len(is_known)
+        if is_known.any():
+            row.test_ppl_in_vocab = perplexity(self.test_scores(nodes)[is_known])
+        for test in other_tests:
+            if values := self.perplexities(nodes, f"test {test}"):
+                row.other_tests[test] = statistics.mean(values)
+                row.other_tests_bpb[test] = statistics.mean(
+                    self.bits_per_byte(nodes, f"test {test}")
+                )
         row.seeds = [
-            SeedResult(seed=seed, valid_ppl=valid[k], test_ppl=test[k], model=node.key)
-            for k, (seed, node) in enumerate(by_seed.items())
+            SeedResult(
+                seed=seed,
+                valid_ppl=ppl["valid"][at],
+                test_ppl=ppl["test"][at],
+                valid_bpb=bpb["valid"][at],
+                test_bpb=bpb["test"][at],
+                model=node.key,
+            )
+            for at, (seed, node) in enumerate(by_seed.items())
         ]
         if len(nodes) > 1:
-            row.valid_sd, row.test_sd = statistics.stdev(valid), statistics.stdev(test)
+            row.valid_sd, row.test_sd = (statistics.stdev(ppl[s]) for s in ("valid", "test"))
+            row.valid_bpb_sd, row.test_bpb_sd = map(statistics.stdev, bpb.values())
             row.spread = self._spread(nodes)
-        self._describe(row, nodes[0])
-        return row
 
     def _spread(self, nodes: list[Node]) -> float:
         return max(
@@ -64,37 +109,66 @@ class RowMaker:
             for values in (self.perplexities(list(alike), split) for split in ("valid", "test"))
         )
 
-    def _describe(self, row: Row, node: Node) -> None:
+    def in_use(self, node: Node) -> list[Node]:
+        """The nodes that the fitted model is made of: a clustering, for one, is not kept."""
+        keys = {node.key}
+        for one in reversed(node.walk()):
+            if one.key in keys:
+                keys.update(self.finished[one.key].metadata["uses"])
+        return [one for one in node.walk() if one.key in keys]
+
+    def _add_costs(self, row: Row, node: Node) -> None:
         """A row's cost includes that of everything it builds on."""
-        facts = {one.key: self.entries[one.key].facts for one in node.walk()}
-        row.fit_seconds = sum(fact["fit_seconds"] for fact in facts.values())
-        scoring = {one.key for one in _scoring(node)}
-        row.score_seconds = sum(facts[key]["score_seconds"] for key in scoring)
-        row.test_tokens = len(self.entries[node.key].arrays["scores/test"])
-        row.audited, row.parameters = facts[node.key]["audited"], facts[node.key]["parameters"]
-        row.cached = node.key not in self.schedule.fitted
-        row.notes = list(dict.fromkeys(note for fact in facts.values() for note in fact["notes"]))
-        if node.spec.family == NEVER_SEEN:
-            node = node.parts[0]
-        row.details = dict(facts[node.key]["details"])
+        every = [self.finished[one.key] for one in node.walk()]
+        row.fit_seconds = sum(one.metadata["fit_seconds"] for one in every)
+        row.cached = all(one.is_cached for one in every)
+        used = self.in_use(node)
+        row.audited = not any(one.spec.is_outside for one in used)
+        scoring = {node.key} | {p.key for one in used if one.spec.is_combination for p in one.parts}
+        row.score_seconds = sum(
+            self.finished[one.key].scores[split].seconds
+            for one in used
+            for split in ("valid", "test")
+            if one.key in scoring
+        )
+        kept = [self.finished[one.key].metadata for one in used]
+        row.parameters = sum(metadata["parameters"] for metadata in kept) or None
+        if all(metadata["saved"] for metadata in kept):
+            words = {one.data: self.graph.data[one.data].vocabulary.words for one in used}
+            row.size_bytes = sum(metadata["bytes"] for metadata in kept)
+            row.size_bytes += sum(len("\n".join(some).encode()) for some in words.values())
+        row.notes = list(dict.fromkeys(note for metadata in kept for note in metadata["notes"]))
+        trained = (self.graph.view_of(one) for one in used if one.spec.row.train)
+        row.overlap = max((view.overlap or 0 for view in trained), default=None)
+
+    def _unwidened(self, node: Node) -> Node:
+        while node.spec.family == WIDENED:
+            (key,) = self.finished[node.key].metadata["uses"]
+            node = next(part for part in node.parts if part.key == key)
+        return node
+
+    def _add_shape(self, row: Row, node: Node) -> None:
+        """The paper's columns, and a mixture's weights."""
+        node = self._unwidened(node)
+        row.details = dict(self.finished[node.key].metadata["details"])
         shown: Node | None = node
         if node.spec.is_mixture:
             fixed = getattr(node.spec.settings, "weights", None)
             weights = row.details.pop("weights")
             row.mix = "/".join(f"{w:.2g}" for w in weights) if fixed else node.spec.family[1:]
-            for part, weight in zip(node.parts, weights, strict=True):
-                label = self.names.get(str(part.spec), str(part.spec))
+            for part, weight in zip(node.spec.parts, weights, strict=True):
+                label = self.names.get(str(part), str(part))
                 row.weights[label] = row.weights.get(label, 0) + weight
-            networks = {str(n.spec): n for n in node.walk() if n.spec.model.kind == "neural"}
+            leaves = (one for one in node.walk() if not one.spec.is_combination)
+            networks = {str(one.spec): one for one in leaves if one.spec.kind == "neural"}
             shown = networks.popitem()[1] if len(networks) == 1 else None
         if shown:
-            values: dict[str, Any] = dict(shown.spec.settings) | facts[shown.key]["details"]
+            details = self.finished[shown.key].metadata["details"]
+            values: dict[str, Any] = dict(shown.spec.settings) | details
             for column in ("n", "c", "h", "m", "direct"):
                 if type(values.get(column)) is (bool if column == "direct" else int):
                     setattr(row, column, values[column])
 
 
-def _scoring(node: Node) -> list[Node]:
-    """The nodes that take part in scoring: a mixture's parts do, a clustering does not."""
-    reuses_scores = node.spec.is_mixture or node.spec.family == NEVER_SEEN
-    return [node, *(one for part in node.parts if reuses_scores for one in _scoring(part))]
+def mean(values: list[float]) -> float | None:
+    return statistics.mean(values) if values else None

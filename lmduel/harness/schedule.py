@@ -1,27 +1,36 @@
 """Bring nodes to an end, each after its parts: from the store, here, or on workers."""
 
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
 
 from lmduel._util import progress
-from lmduel.harness.cache.store import Entry
+from lmduel.harness.cache.saving import Metadata
+from lmduel.harness.cache.store import Scores
 from lmduel.harness.fitting import Fitter
-from lmduel.harness.graph import Node
+from lmduel.harness.nodes import Node
 from lmduel.harness.workers import SCHEDULER_LOST, Outcome, Submit
 
 INTERRUPTED = "the run was interrupted"
 CARRIES_ON = "finished rows are kept; the same command carries on"
 
 
+@dataclass(frozen=True)
+class Finished:
+    metadata: Metadata
+    scores: dict[str, Scores]  # by split
+    is_cached: bool  # whether the fit was there before this run
+
+
 class Schedule:
     def __init__(self, fitter: Fitter, submit: Submit | None) -> None:
         self.fitter, self.store, self.submit = fitter, fitter.store, submit
-        self.entries: dict[str, Entry] = {}
+        self.finished: dict[str, Finished] = {}
         self.failures: dict[str, str] = {}
-        self.fitted: set[str] = set()  # in this run, not found in the store
         self.interrupted = False
+        self._stored: set[str] = set()  # the fits that were found
 
     def finish(self, rows: list[tuple[str, Node]]) -> None:
-        """Afterwards every node is in `entries` or in `failures`, also after Ctrl-C."""
+        """Afterwards every node is in `finished` or in `failures`, also after Ctrl-C."""
         names = {node.key: name for name, node in reversed(rows)}
         nodes = {node.key: node for _, row in rows for node in row.walk()}
         for name, row in rows:
@@ -34,12 +43,15 @@ class Schedule:
         self.failures |= {key: INTERRUPTED for key in nodes if not self._is_over(key)}
 
     def _is_over(self, key: str) -> bool:
-        return key in self.entries or key in self.failures
+        return key in self.finished or key in self.failures
 
     def _work_through(self, nodes: dict[str, Node], names: dict[str, str]) -> None:
-        for key in nodes:
-            if not self._is_over(key) and (entry := self.store.find(key)):
-                self.entries[key] = entry.without_model()
+        for key, node in nodes.items():
+            # A fit that is made again may come out otherwise, and then what rests on it must too.
+            rests_on_stored = all(part.key in self._stored for part in node.parts)
+            if not self._is_over(key) and rests_on_stored and self.store.has(key):
+                self._stored.add(key)
+                self._read(node)
         waiting = [node for key, node in nodes.items() if not self._is_over(key)]
         running: dict[Future[Outcome], Node] = {}
         total = len(waiting)
@@ -51,11 +63,11 @@ class Schedule:
                 if failed := [part for part in node.parts if part.key in self.failures]:
                     self.failures[node.key] = self._blame(node, failed[0], names)
                 elif self.submit and remote:
-                    running[self.submit(node)] = node
+                    running[self.submit(node, node.key in self._stored)] = node
                 else:
                     with progress.within(f"[{total - len(waiting)}/{total}] {names[node.key]}"):
                         progress.report("fitting")
-                        self._record(node, self.fitter.complete(node))
+                        self._record(node, self.fitter.complete(node, node.key in self._stored))
             if running and not ready:
                 progress.report("fitting on workers", 1 - (len(waiting) + len(running)) / total)
                 for future in wait(running, 1, FIRST_COMPLETED).done:
@@ -70,13 +82,20 @@ class Schedule:
             outcome = SCHEDULER_LOST if future.cancelled() else future.result()
         except Exception as error:  # the worker died, or could not start the job
             outcome = f"its worker failed: {type(error).__name__}: {error}"
-        if isinstance(outcome, bytes):
-            self.store.write_bytes(node.key, outcome)
+        if isinstance(outcome, dict):
+            self.store.write_files(outcome)
         self._record(node, outcome if isinstance(outcome, str) else None)
 
     def _record(self, node: Node, failure: str | None) -> None:
-        if failure:
-            self.failures[node.key] = failure
-        else:
-            self.entries[node.key] = self.store.read(node.key, verify=False).without_model()
-            self.fitted.add(node.key)
+        if failure or not self._read(node):
+            self.failures[node.key] = failure or "its scores were removed from the cache"
+
+    def _read(self, node: Node) -> bool:
+        """Whether all the node's scores are in the store."""
+        found = {split: self.fitter.scores(node, split) for split in node.splits}
+        scores = {split: one for split, one in found.items() if one}
+        if len(scores) < len(found):
+            return False
+        metadata = self.store.read(node.key, verify=False).metadata
+        self.finished[node.key] = Finished(metadata, scores, node.key in self._stored)
+        return True

@@ -5,26 +5,30 @@ import multiprocessing
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
 from lmduel._util.threads import thread_count
 from lmduel.errors import InputError
 from lmduel.harness.cache.fingerprint import code_digest
 from lmduel.harness.cache.store import Store
 from lmduel.harness.fitting import Fitter
-from lmduel.harness.graph import Data, Node
+from lmduel.harness.nodes import Data, Node
 
 SCHEDULER_LOST = "the Dask scheduler went away; the same command carries on"
-Outcome = str | bytes | None  # why the node failed, or the entry's file if it is not stored yet
-Submit = Callable[[Node], Future[Outcome]]
+Outcome = str | dict[str, bytes] | None  # why the node failed, or its files if not stored yet
+Submit = Callable[[Node, bool], Future[Outcome]]
+"""Takes a node, and whether its fit is in the store already."""
 
 
-def _complete(data: Data, store: Store, node: Node, code: str) -> str | None:
-    if code != code_digest(node.spec.family):
-        return "the worker has another version of lmduel, NumPy, numba or torch"
-    return Fitter(data, store).complete(node)
+def _complete(
+    data: Data, store: Store, node: Node, is_fitted: bool, code: str | None
+) -> str | None:
+    if code and code != code_digest(node.spec.family):
+        return "the worker has another version of Python, lmduel, NumPy, numba or torch"
+    return Fitter({node.data: data}, store).complete(node, is_fitted)
 
 
 def _refused(reason: str) -> Future[Outcome]:
@@ -34,13 +38,14 @@ def _refused(reason: str) -> Future[Outcome]:
 
 
 @contextmanager
-def processes(data: Data, store: Store, jobs: int) -> Iterator[Submit]:
+def processes(data: Mapping[str, Data], store: Store, jobs: int) -> Iterator[Submit]:
     context, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(jobs, context, _begin, (max(1, thread_count() // jobs),))
 
-    def submit(node: Node) -> Future[Outcome]:
+    def submit(node: Node, is_fitted: bool) -> Future[Outcome]:
         try:
-            return pool.submit(_complete, data, store, node, code_digest(node.spec.family))
+            code = code_digest(node.spec.family)
+            return pool.submit(_complete, data[node.data], store, node, is_fitted, code)
         except BrokenExecutor:
             return _refused("a worker was killed, perhaps for memory; run again with fewer jobs")
 
@@ -71,7 +76,7 @@ def _begin(threads: int) -> None:
 
 
 @contextmanager
-def cluster(data: Data, store: Store, address: str) -> Iterator[Submit]:
+def cluster(data: Mapping[str, Data], store: Store, address: str) -> Iterator[Submit]:
     try:
         from distributed import Client
     except ImportError:
@@ -82,14 +87,16 @@ def cluster(data: Data, store: Store, address: str) -> Iterator[Submit]:
         raise InputError(f"no Dask scheduler answers at {address}") from None
     with _quiet_dask(), client:
         # As a task's result, unlike scattered data, it outlives the worker that holds it.
-        shared = client.submit(_same, data, key=f"lmduel-data-{data.digest}")
+        share = cache(lambda key: client.submit(_same, data[key], pure=False))
         pool = client.get_executor(pure=False)
 
-        def submit(node: Node) -> Future[Outcome]:
+        def submit(node: Node, is_fitted: bool) -> Future[Outcome]:
             if client.status != "running":
                 return _refused(SCHEDULER_LOST)
-            parts = {p.key: store.path(p.key).read_bytes() for p in node.walk() if p is not node}
-            return pool.submit(_complete_afar, shared, parts, node, code_digest(node.spec.family))
+            keys = [one.key for one in node.walk() if one is not node or is_fitted]
+            files = {path.name: path.read_bytes() for key in keys for path in store.files_of(key)}
+            code = code_digest(node.spec.family)
+            return pool.submit(_complete_afar, share(node.data), files, node, is_fitted, code)
 
         yield submit
 
@@ -108,11 +115,14 @@ def _quiet_dask() -> Iterator[None]:
         log.setLevel(level)
 
 
-def _complete_afar(data: Data, parts: dict[str, bytes], node: Node, code: str) -> Outcome:
-    with Store.temporary() as store:
-        for key, entry in parts.items():
-            store.write_bytes(key, entry)
-        return _complete(data, store, node, code) or store.path(node.key).read_bytes()
+def _complete_afar(
+    data: Data, files: dict[str, bytes], node: Node, is_fitted: bool, code: str | None
+) -> Outcome:
+    with Store.opened(cached=False) as store:
+        store.write_files(files)
+        if failure := _complete(data, store, node, is_fitted, code):
+            return failure
+        return {path.name: path.read_bytes() for path in store.files_of(node.key)}
 
 
 def _same(data: Data) -> Data:

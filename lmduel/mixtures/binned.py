@@ -3,17 +3,17 @@
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.baselines.em import tune_weights_by_bin
 from lmduel.baselines.ngrams.frequencies import Frequencies
-from lmduel.mixtures.linear import Mixture
+from lmduel.mixtures.linear import Mixture, part_probs
 from lmduel.model import State, Training
 
 
 class BinnedMixture(Mixture):
-    reach = 3
+    context_length = 3
 
     def fit(self, data: Training) -> None:
         super().fit(data)
         self.seen = Frequencies.of(data.train, self.vocabulary, 3)
-        probs, bins = self.part_probs(data.valid), self._bins(data.valid)
+        probs, bins = part_probs(data), self._bins(data.valid)
         self.weights = tune_weights_by_bin(probs, bins, self.seen.bin_count)
         self.details["weights_by_bin"] = self.weights.tolist()
 

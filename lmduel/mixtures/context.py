@@ -10,16 +10,16 @@ from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.threads import spans
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.baselines.recency import context_keys, faded_counts
-from lmduel.mixtures.linear import Mixture
+from lmduel.mixtures.linear import Mixture, part_probs
 from lmduel.model import State, Training
 
 _ORDER, _COMMON_WORDS, _SPANS = 4, 24, (30, 1000)
-_STEPS, _BATCH, _RATE = 600, 2048, 0.05
+_STEPS, _BATCH, _LEARNING_RATE = 600, 2048, 0.05
 _PENALTY = 2.0  # on the squared coefficients, so a small validation text leaves them near zero
 
 
 class ContextMixture(Mixture):
-    reach = 16 * max(_SPANS)
+    context_length = 16 * max(_SPANS)
 
     def fit(self, data: Training) -> None:
         super().fit(data)
@@ -29,9 +29,9 @@ class ContextMixture(Mixture):
         features = self._features(data.valid)
         self.centre = features.sum(axis=0, dtype=np.float64) / max(len(features), 1)
         self.centre[0] = 0
-        self.coefficients = np.zeros((features.shape[1], len(self.parts)))
+        self.coefficients = np.zeros((features.shape[1], len(self.weights)))
         if len(features):
-            self._climb(features, self.part_probs(data.valid))
+            self._optimise(features, part_probs(data))
 
     def _features(self, ids: Ids) -> Array:
         match = self.seen.match(ids, self.vocabulary)
@@ -43,8 +43,8 @@ class ContextMixture(Mixture):
             columns += [count > 0, np.log1p(count) / 3, np.log1p(followers * (count > 0)) / 3]
         for key in context_keys(ids, _ORDER)[1:]:
             for span in _SPANS:
-                lately = faded_counts(key[:-1], span)
-                columns += [lately / (lately + 0.1), np.log1p(lately) / 2]
+                recent = faded_counts(key[:-1], span)
+                columns += [recent / (recent + 0.1), np.log1p(recent) / 2]
         before = np.r_[self.vocabulary.eos, ids][:-1]
         columns += [before == word for word in self.common]
         return np.array(columns, np.float32).T
@@ -54,29 +54,31 @@ class ContextMixture(Mixture):
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def _climb(self, features: Array, probs: Floats) -> None:
+    def _optimise(self, features: Array, probs: Floats) -> None:
         """Adam on the penalised likelihood."""
-        chance, features = np.random.RandomState(0), np.ascontiguousarray(features)
+        rng, features = np.random.RandomState(0), np.ascontiguousarray(features)
         mean, square = np.zeros((2, *self.coefficients.shape))
         for step in range(1, _STEPS + 1):
-            batch = chance.randint(len(features), size=_BATCH)
+            batch = rng.randint(len(features), size=_BATCH)
             weights = self._weights(features[batch])
             shares = weights * probs[batch]
-            surplus = shares / shares.sum(axis=1, keepdims=True) - weights
-            gradient = (features[batch] - self.centre).T @ surplus / _BATCH
+            grad_logits = shares / shares.sum(axis=1, keepdims=True) - weights
+            gradient = (features[batch] - self.centre).T @ grad_logits / _BATCH
             gradient -= _PENALTY * self.coefficients / len(features)
             mean += 0.1 * (gradient - mean)
             square += (gradient**2 - square) / min(step, 100)
-            self.coefficients += _RATE * (1 - step / _STEPS) * mean / (np.sqrt(square) + 1e-9)
+            self.coefficients += (
+                _LEARNING_RATE * (1 - step / _STEPS) * mean / (np.sqrt(square) + 1e-9)
+            )
 
     def weights_along(self, ids: Ids) -> Floats:
         features = self._features(ids)
         blocks = [self._weights(features[low:high]) for low, high in spans(0, len(ids), 1 << 16)]
-        return np.concatenate([np.empty((0, len(self.parts))), *blocks])
+        return np.concatenate([np.empty((0, len(self.weights))), *blocks])
 
     def state(self) -> State:
-        own = {"common": self.common, "centre": self.centre, "coefficients": self.coefficients}
-        return super().state() | self.seen.state() | own
+        arrays = {"common": self.common, "centre": self.centre, "coefficients": self.coefficients}
+        return super().state() | self.seen.state() | arrays
 
     def restore(self, state: State) -> None:
         super().restore(state)

@@ -6,15 +6,13 @@ cannot be mixed exactly, are approximate; they are set so that each context sums
 
 import numpy as np
 
-from lmduel._util.arrays import Floats
+from lmduel._util.arrays import Floats, Ids
 from lmduel._util.threads import over_spans
-from lmduel.baselines.arpa.imported import over_vocabulary
 from lmduel.baselines.ngrams.assemble import assemble
 from lmduel.baselines.ngrams.backoff import BackoffModel, normalising_backoffs
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.baselines.ngrams.trie import Trie
-from lmduel.mixtures.linear import Mixture
-from lmduel.mixtures.widened import NeverSeenShare
+from lmduel.mixtures.widened import Widened
 from lmduel.model import Model
 
 
@@ -22,43 +20,49 @@ def as_backoff(model: Model) -> BackoffModel:
     """The model itself if it is a back-off model, or else the nearest one."""
     if isinstance(model, BackoffModel):
         return model
-    if isinstance(model, NeverSeenShare):
-        return _with_never_seen(model)
-    parts = _weighted_parts(model, 1.0)
-    tries = [part.trie for _, part in parts]
-    listed = [
-        np.concatenate([t.rows(length, *t.span(length)) for t in tries if t.order >= length])
-        for length in range(2, max(trie.order for trie in tries) + 1)
-    ]
+    leaves = [one for one in model.walk() if isinstance(one, NgramModel)]
+    order = max(leaf.trie.order for leaf in leaves)
+    listed = [_ngrams(model, leaves, length) for length in range(2, order + 1)]
     trie, suffix, _ = assemble(len(model.vocabulary), listed)
     del listed
     prob = np.ones(len(trie))
     for length in range(1, trie.order + 1):
-        prob[trie.level(length)] = _mixed_probs(parts, trie, length)
+        prob[trie.level(length)] = _level_probs(model, trie, length)
     merged = BackoffModel(model.vocabulary)
     merged.adopt(trie, prob, normalising_backoffs(trie, suffix, prob, np.ones(len(trie), bool)))
     return merged
 
 
-def _with_never_seen(model: NeverSeenShare) -> BackoffModel:
-    """The never-seen words become unigrams, with their share of that of `<unk>`."""
-    return over_vocabulary(as_backoff(model.parts[0]), model.vocabulary, model.details["share"])[0]
+def _ngrams(model: Model, leaves: list[NgramModel], length: int) -> Ids:
+    """Those of all leaves, in the model's ids."""
+    found = []
+    for leaf in (leaf for leaf in leaves if leaf.trie.order >= length):
+        rows = leaf.trie.rows(length, *leaf.trie.span(length))
+        if leaf.vocabulary.words != model.vocabulary.words:
+            new_id = model.vocabulary.lookup(leaf.vocabulary.words)
+            rows = np.append(new_id, np.int32(model.vocabulary.bos))[rows]
+        found.append(rows)
+    return np.concatenate(found)
 
 
-def _weighted_parts(model: Model, weight: float) -> list[tuple[float, NgramModel]]:
-    if isinstance(model, NgramModel):
-        return [(weight, model)]
-    assert isinstance(model, Mixture)
-    pairs = zip(model.details["weights"], model.parts, strict=True)
-    return [leaf for share, part in pairs for leaf in _weighted_parts(part, weight * share)]
-
-
-def _mixed_probs(parts: list[tuple[float, NgramModel]], trie: Trie, length: int) -> Floats:
+def _level_probs(model: Model, trie: Trie, length: int) -> Floats:
     def work(low: int, high: int) -> Floats:
         rows = trie.rows(length, low, high)
-        total = np.zeros(len(rows))
-        for weight, part in parts:
-            total += weight * np.exp(part.score(part.trie.match_rows(rows[:, :-1], rows[:, -1])))
-        return total
+        probs = np.zeros(len(rows))
+        predicted = rows[:, -1] != model.vocabulary.bos
+        probs[predicted] = _probs(model, rows[predicted])
+        return probs
 
     return np.concatenate([np.empty(0), *over_spans(work, *trie.span(length))])
+
+
+def _probs(model: Model, rows: Ids) -> Floats:
+    """Of the last word of each row, after the words before it."""
+    if isinstance(model, NgramModel):
+        return np.exp(model.score(model.trie.match_rows(rows[:, :-1], rows[:, -1])))
+    if isinstance(model, Widened):
+        part = model.parts[0]
+        narrow = np.append(model.reduced, np.int32(part.vocabulary.bos))[rows]
+        return np.exp(model.combine(rows[:, -1], [np.log(_probs(part, narrow))]))
+    pairs = zip(model.details["weights"], model.parts, strict=True)
+    return np.sum([weight * _probs(part, rows) for weight, part in pairs], axis=0)

@@ -1,53 +1,75 @@
-"""The correction for words that are in the vocabulary but not in the training text.
+"""A model over more words than it knows: those that training never saw, or another model's.
 
-The model underneath does not know them: to it they are `<unk>`. They divide among themselves the
-share of its `<unk>` that they have in the validation text.
+To the model underneath they are `<unk>`. With r(w) the word as that model sees it,
+
+    p(w | h) = share(w) ((1 - escape) p(r(w) | r(h)) + escape [r(w) is <unk>])
+
+The added words divide equally the share of that `<unk>` which they have in the validation text.
+The escape, tuned there too, makes up for a model that met fewer unknown words in training.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
+from lmduel.baselines.em import tune_weights
 from lmduel.corpora.tokens import UNK
-from lmduel.corpora.vocabulary import Vocabulary, count_words
-from lmduel.model import Model, Settings, State, Training
+from lmduel.mixtures.combination import Combination
+from lmduel.model import Scored, Settings, State, Training
 
 
-def seen_only(vocabulary: Vocabulary, train: Ids) -> tuple[Vocabulary, Ids]:
-    """The words of the training text, and each word's id among them."""
-    seen = np.flatnonzero(count_words(train, len(vocabulary)))
-    reduced = Vocabulary.of((vocabulary.words[word] for word in seen), vocabulary.tokenizer)
-    return reduced, reduced.lookup(vocabulary.words)
+class Widened(Combination):
+    """A second part, if any, has all the words already, and is kept if it does better."""
 
-
-class NeverSeenShare(Model):
     settings: Settings
-    needs_valid = True
 
     def fit(self, data: Training) -> None:
-        self.parts = list(data.parts)
-        self.reduced = self.parts[0].vocabulary.lookup(self.vocabulary.words)
-        never_seen = self.reduced == UNK
-        unknown = np.count_nonzero(never_seen[data.valid])
-        never_seen[UNK] = False
-        share = float(np.count_nonzero(never_seen[data.valid]) + 0.5) / float(unknown + 1)
-        self.share = np.where(never_seen, share / np.count_nonzero(never_seen), 1)
-        self.share[UNK] = 1 - share
-        self.details["share"] = share
+        narrow, *whole = data.scored
+        self._tune(narrow, data.valid)
+        self.kept = [0]
+        if whole and whole[0].valid.sum() > self.combine(data.valid, [narrow.valid]).sum():
+            size = len(self.vocabulary)
+            self.reduced, self.share = np.arange(size, dtype=np.int32), np.ones(size)
+            self.escape, self.kept = 0.0, [1]
+            self.notes.append("it does better on validation without the correction, so has none")
 
-    def log_probs(self, ids: Ids) -> Floats:
-        return self.parts[0].scored(self.reduced[ids]) + np.log(self.share)[ids]
+    def _tune(self, part: Scored, valid: Ids) -> None:
+        self.reduced = part.vocabulary.lookup(self.vocabulary.words)
+        is_unknown = self.reduced == UNK
+        is_added = is_unknown.copy()
+        is_added[UNK] = False
+        self.share, self.escape = np.ones(len(self.vocabulary)), 0.0
+        if added := np.count_nonzero(is_added):
+            met = np.count_nonzero(is_added[valid]) + 0.5
+            share = met / (np.count_nonzero(is_unknown[valid]) + 1)
+            share = share if len(valid) else added / (added + 1)
+            self.share[is_added], self.share[UNK] = share / added, 1 - share
+        if is_unknown[valid].any():
+            probs = np.stack([np.exp(part.valid), is_unknown[valid]], axis=1)
+            self.escape = float(tune_weights(probs)[1])
+
+    def as_parts_see(self, ids: Ids) -> Ids:
+        return self.reduced[ids]
+
+    def combine(self, ids: Ids, scores: Sequence[Floats]) -> Floats:
+        log_probs = scores[0] + np.log1p(-self.escape)
+        if self.escape:
+            unknown = self.reduced[ids] == UNK
+            log_probs[unknown] = np.logaddexp(log_probs[unknown], np.log(self.escape))
+        return log_probs + np.log(self.share[ids])
 
     def score_each_line(self, ids: Ids, starts: Array) -> Floats:
-        return self.parts[0].log_probs_alone(self.reduced[ids], starts) + np.log(self.share)[ids]
+        return self.combine(ids, [self.parts[0].log_probs_alone(self.reduced[ids], starts)])
 
     def distribution(self, history: Ids) -> Floats:
-        return self.parts[0].distribution(self.reduced[history])[self.reduced] * self.share
+        probs = (1 - self.escape) * np.asarray(self.parts[0].distribution(self.reduced[history]))
+        probs[UNK] += self.escape
+        return probs[self.reduced] * self.share
 
     def state(self) -> State:
-        return {"reduced": self.reduced, "share": self.share}
+        return {"reduced": self.reduced, "share": self.share, "escape": np.array([self.escape])}
 
     def restore(self, state: State) -> None:
         self.reduced, self.share = state["reduced"], state["share"]
-
-    def forgets_at_sentence_end(self) -> bool:
-        return self.parts[0].forgets_at_sentence_end()
+        self.escape = float(state["escape"][0]) if "escape" in state else 0.0  # version 1 has none

@@ -1,5 +1,6 @@
 """A report's content, apart from any format. All strings here are plain text."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -54,6 +55,17 @@ def perplexity_text(value: float | None) -> str:
         return ""
     decimals = sum(value < limit for limit in (10, 100, 1000))
     return f"{value:,.{decimals}f}" if value < 1e9 else f"{value:.3g}"
+
+
+def bits_text(value: float | None) -> str:
+    return "" if value is None or math.isnan(value) else f"{value:.3f}"
+
+
+MEASURE_NAMES = {"ppl": "perplexity", "bpb": "bits per byte"}
+
+
+def figure_text(value: float | None, measure: str) -> str:
+    return perplexity_text(value) if measure == "ppl" else bits_text(value)
 
 
 def percent(value: float | None, digits: int = 1) -> str:

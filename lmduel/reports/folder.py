@@ -23,6 +23,8 @@ _NESTED = {
     "notes",
     "weights",
     "sweep",
+    "sweep_bpb",
+    "other_tests_bpb",
     "by_word_count",
     "by_context_count",
     "other_tests",
@@ -32,10 +34,12 @@ COLUMNS = [name for name in Row.model_fields if name not in _NESTED]
 
 
 def flat_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
-    others = [f"test_ppl {name}" for name in results.corpus.other_tests]
+    tests = results.corpus.other_tests
+    others = [f"test_{measure} {name}" for measure in ("ppl", "bpb") for name in tests]
     records = [
         row.model_dump(include=set(COLUMNS))
         | {f"test_ppl {k}": v for k, v in row.other_tests.items()}
+        | {f"test_bpb {k}": v for k, v in row.other_tests_bpb.items()}
         for row in results.rows
     ]
     return COLUMNS + others, records

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from lmduel._util.files import PathLike, replacing
-from lmduel.harness.regression.history import Point, by_row
-from lmduel.harness.results import Results, Row
+from lmduel.harness.regression.history import Point, by_row, measure_of
+from lmduel.harness.results import Measure, Results, Row, share_tokens
 from lmduel.reports.charts import Panel, Series, draw
-from lmduel.reports.document import plot_format
+from lmduel.reports.document import MEASURE_NAMES, plot_format
 
 _KINDS = ("classical", "neural", "mixture")
 
@@ -19,43 +19,45 @@ def save_plot(panels: list[Panel], path: PathLike) -> None:
 
 def run_plots(results: Results) -> dict[str, tuple[str, list[Panel]]]:
     """Caption and panels, by the name of the file."""
-    rows = sorted(results.finished, key=lambda row: row.test_ppl or 0)
+    measure, name = results.measure, MEASURE_NAMES[results.measure]
+    rows = sorted(results.finished, key=lambda row: row.figure("test", measure) or 0)
     if not rows:
         return {}
     plots = {
-        "perplexity": ("Test perplexity by model", [_bars(rows)]),
-        "cost": ("Perplexity against seconds", [_cost(rows)]),
+        "perplexity": (f"Test {name} by model", [_bars(rows, measure)]),
+        "cost": (f"{name.capitalize()} against seconds", [_cost(rows, measure)]),
     }
-    if curves := {
+    # Both are per token, so they compare only over the same tokens.
+    curves = {
         row.name: row.details["curve"] for row in results.finished if row.details.get("curve")
-    }:
+    }
+    if curves and share_tokens([row for row in rows if row.name in curves]):
         plots["training"] = "Training curves", training_curves(curves)
-    if panels := _weight_curves(results.finished):
+    mixtures = [row for row in results.finished if "weight_curve" in row.details]
+    if share_tokens(mixtures) and (panels := _weight_curves(mixtures)):
         plots["weights"] = "The mixture-weight curve", panels
     return plots
 
 
-def _bars(rows: list[Row]) -> Panel:
+def _bars(rows: list[Row], measure: Measure) -> Panel:
     series = []
     for kind in _KINDS:
         if places := [at for at, row in enumerate(rows) if row.kind == kind]:
-            values, names = (
-                [rows[at].test_ppl or 0 for at in places],
-                [rows[at].name for at in places],
-            )
+            values = [rows[at].figure("test", measure) or 0 for at in places]
+            names = [rows[at].name for at in places]
             series.append(Series(kind, values, list(map(float, places)), names))
-    return Panel("bars", series, "test perplexity (lower is better)")
+    return Panel("bars", series, f"test {MEASURE_NAMES[measure]} (lower is better)")
 
 
-def _cost(rows: list[Row]) -> Panel:
+def _cost(rows: list[Row], measure: Measure) -> Panel:
     series = []
     for kind in _KINDS:
         if chosen := [row for row in rows if row.kind == kind]:
             seconds = [max((r.fit_seconds or 0) + (r.score_seconds or 0), 1e-3) for r in chosen]
-            series.append(
-                Series(kind, seconds, [r.test_ppl or 0 for r in chosen], [r.name for r in chosen])
-            )
-    return Panel("points", series, "seconds to fit and score", "test perplexity", log_x=True)
+            values = [row.figure("test", measure) or 0 for row in chosen]
+            series.append(Series(kind, seconds, values, [row.name for row in chosen]))
+    label = f"test {MEASURE_NAMES[measure]}"
+    return Panel("points", series, "seconds to fit and score", label, log_x=True)
 
 
 def training_curves(curves: dict[str, list[dict[str, Any]]]) -> list[Panel]:
@@ -82,7 +84,7 @@ def _weight_curves(rows: list[Row]) -> list[Panel]:
     curves = {
         " + ".join(row.weights): row.details["weight_curve"]
         for row in rows
-        if "weight_curve" in row.details and len(row.weights) == 2
+        if len(row.weights) == 2
     }
     series = [Series(name, [p[0] for p in c], [p[1] for p in c]) for name, c in curves.items()]
     label = "weight of the first part"
@@ -92,12 +94,13 @@ def _weight_curves(rows: list[Row]) -> list[Panel]:
 def history_plot(points: list[Point]) -> list[Panel]:
     runs = list(dict.fromkeys((point.commit, point.created) for point in points))
     several = len({point.corpus for point in points}) > 1
-    series = []
+    series, measure = [], measure_of(points)
     for (corpus, name), row in by_row(points).items():
         x, y = [], []
         for before, point in zip([row[0], *row], row, strict=False):
-            gap = [math.nan] * (point.signature != before.signature)
+            gap = [] if point.compares_with(before, measure) else [math.nan]
             x += [*gap, runs.index((point.commit, point.created))]
-            y += [*gap, point.test_ppl]
+            y += [*gap, point.figure(measure)]
         series.append(Series(f"{corpus}: {name}" if several else name, x, y))
-    return [Panel("lines", series, "commit", "test perplexity", x_names=[run[0] for run in runs])]
+    label = f"test {MEASURE_NAMES[measure]}"
+    return [Panel("lines", series, "commit", label, x_names=[run[0] for run in runs])]

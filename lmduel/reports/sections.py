@@ -3,107 +3,114 @@
 from collections.abc import Callable
 
 from lmduel.harness.results import Comparison, Results, Row
-from lmduel.reports.document import Alert, Block, Section, Table, percent, perplexity_text
+from lmduel.reports.document import (
+    MEASURE_NAMES,
+    Alert,
+    Block,
+    Section,
+    Table,
+    figure_text,
+    percent,
+    perplexity_text,
+)
+from lmduel.reports.ranking import how_to_read, main_table
 
 MANY_UNKNOWN, MUCH_OVERLAP = 0.2, 0.1
 
 
 def summary(results: Results) -> list[Section]:
     """What the terminal shows."""
-    corpus = results.corpus
-    sizes = " / ".join(f"{size:,}" for size in corpus.tokens.values())
-    facts = [
-        f"Signature: {corpus.signature}",
-        f"Events: {sizes} (train / valid / test); vocabulary {corpus.vocabulary:,}; "
-        f"unknown words {corpus.unknown_rate:.1%} of test",
-    ]
-    if results.suite.never_seen and corpus.never_seen_words:
-        facts.append(f"Every row is corrected for {corpus.never_seen_words:,} never-seen words")
-    blocks: list[Block] = [*_alerts(results), facts, _main_table(results), _how_to_read(results)]
+    corpus, measure = results.corpus, results.measure
+    blocks: list[Block] = [*_alerts(results), _facts(results), main_table(results)]
+    blocks.append(how_to_read(results))
     if notes := _notes(results):
         blocks.append(notes)
-    sections = [Section(f"Perplexity on {corpus.name}", blocks)]
+    sections = [Section(f"{MEASURE_NAMES[measure].capitalize()} on {corpus.name}", blocks)]
     if results.comparisons:
         sections.append(_improvement(results.comparisons))
     if corpus.other_tests and results.finished:
-        tests = {f"{name} ({rate:.1%} unknown)": name for name, rate in corpus.other_tests.items()}
-        sections.append(
-            Section("Further test sets", [_by_group(results, tests, lambda r: r.other_tests)])
-        )
+        sections.append(_further_tests(results))
     return sections
 
 
 def details(results: Results) -> list[Section]:
     if not results.finished:
         return []
-    sections = [_published(results), _breakdowns(results), _other_measures(results)]
-    sections += [_weights(results), _sweeps(results)]
+    sections = [_weights(results), _sweeps(results)]
+    if results.measure == "ppl":
+        sections[:0] = [_published(results), _breakdowns(results), _other_measures(results)]
     return [section for section in sections if section]
 
 
-def _best(results: Results) -> Row | None:
-    return min(results.finished, key=lambda row: row.valid_ppl or 0, default=None)
+def _has_corpus_tokens(results: Results) -> bool:
+    return all(row.signature == results.corpus.signature for row in results.rows)
+
+
+def _facts(results: Results) -> list[str]:
+    corpus, facts = results.corpus, []
+    if _has_corpus_tokens(results):
+        sizes = " / ".join(f"{size:,}" for size in corpus.tokens.values())
+        facts.append(f"Signature: {corpus.signature}")
+        facts.append(
+            f"Events: {sizes} (train / valid / test); vocabulary {corpus.vocabulary:,}; "
+            f"unknown words {corpus.unknown_rate:.1%} of test"
+        )
+    elif results.measure == "ppl":
+        row = results.rows[0]
+        facts.append(f"Signature: {row.signature}")
+        facts.append(
+            f"Tokens: {row.tokens}; vocabulary {row.vocabulary:,}; "
+            f"unknown words {row.unknown_rate:.1%} of test"
+        )
+    if corpus.text_signature:
+        sizes = " / ".join(f"{size:,}" for size in corpus.bytes.values())
+        facts.append(f"Text: {sizes} bytes (valid / test); signature {corpus.text_signature}")
+    if results.suite.never_seen and corpus.never_seen_words and _has_corpus_tokens(results):
+        facts.append(f"Rows are corrected for {corpus.never_seen_words:,} never-seen words")
+    return facts
 
 
 def _alerts(results: Results) -> list[Alert]:
-    corpus, best, alerts = results.corpus, _best(results), []
-    if corpus.unknown_rate >= MANY_UNKNOWN:
-        alerts.append(
-            f"Unknown words dominate these figures: {corpus.unknown_rate:.0%} of test events are "
-            "<unk>, which is easy to predict. Use more text or --tokenizer chars."
-        )
-    if (corpus.overlap or 0) >= MUCH_OVERLAP:
-        alerts.append(f"{corpus.overlap:.0%} of test sentences are also in the training text.")
-    if best and best.test_ppl_in_vocab:
-        leader = min(results.finished, key=lambda row: row.test_ppl or 0)
-        known = min(results.finished, key=lambda row: row.test_ppl_in_vocab or 0)
-        if known.spec != leader.spec:
-            alerts.append(f"Without unknown words {known.name} leads on test, not {leader.name}.")
+    alerts = _unknown_word_alerts(results) if results.measure == "ppl" else []
+    if (overlap := results.corpus.overlap or 0) >= MUCH_OVERLAP:
+        alerts.append(f"{overlap:.0%} of test sentences are also in the training text.")
+    alerts += [
+        f"{row.overlap:.0%} of test sentences are also in the training text of {row.name}."
+        for row in results.finished
+        if (row.overlap or 0) >= overlap + MUCH_OVERLAP
+    ]
     if results.interrupted:
         alerts.append("The run was interrupted; the same command carries on.")
     return [Alert(text) for text in alerts]
 
 
-def _main_table(results: Results) -> Table:
-    def spread(mean: float | None, deviation: float | None) -> str:
-        return perplexity_text(mean) + (f" ± {deviation:.2g}" if deviation is not None else "")
+def _unknown_word_alerts(results: Results) -> list[str]:
+    alerts, rows = [], results.finished
+    rate = results.corpus.unknown_rate
+    if not _has_corpus_tokens(results):
+        rate = results.rows[0].unknown_rate or 0
+    if rate >= MANY_UNKNOWN:
+        alerts.append(
+            f"Unknown words dominate these perplexities: {rate:.0%} of test events are <unk>, "
+            "which is easy to predict. Judge by bits per byte, or use more text or subwords."
+        )
+    if rows and rows[0].test_ppl_in_vocab:
+        leader = min(rows, key=lambda row: row.test_ppl or 0)
+        known = min(rows, key=lambda row: row.test_ppl_in_vocab or 0)
+        if known.spec != leader.spec:
+            alerts.append(f"Without unknown words {known.name} leads on test, not {leader.name}.")
+    return alerts
 
-    def cells(row: Row) -> list[str]:
-        shape = ["" if value is None else str(value) for value in (row.n, row.c, row.h, row.m)]
-        shape += [{None: "", True: "yes", False: "no"}[row.direct], row.mix or ""]
-        if row.error:
-            return [row.name, *shape, "", "failed", "failed", "", "", *[""] * len(extra)]
-        figures = [perplexity_text(row.train_ppl), spread(row.valid_ppl, row.valid_sd)]
-        figures += [
-            spread(row.test_ppl, row.test_sd),
-            f"{row.parameters:,}" if row.parameters else "",
-        ]
-        figures += [f"{(row.fit_seconds or 0) + (row.score_seconds or 0):.1f}"]
-        accuracy = ["" if top is None else f"{top:.1%}" for top in (row.top1, row.top5)]
-        return [row.name, *shape, *figures, *accuracy[: len(extra)]]
 
-    extra = ["top 1", "top 5"] if results.accuracy_sample else []
-    columns = "model n c h m direct mix train valid test parameters seconds".split() + extra
-    best = _best(results)
-    return Table(
-        columns,
-        list(map(cells, results.rows)),
-        frozenset({0, 5, 6}),
-        results.rows.index(best) if best else None,
+def _further_tests(results: Results) -> Section:
+    rates, measure = results.corpus.other_tests, results.measure
+    tests = {name: name for name in rates}
+    if _has_corpus_tokens(results):
+        tests = {f"{name} ({rate:.1%} unknown)": name for name, rate in rates.items()}
+    table = _by_group(
+        results, tests, lambda row: row.other_tests if measure == "ppl" else row.other_tests_bpb
     )
-
-
-def _how_to_read(results: Results) -> str:
-    best, sentences = _best(results), []
-    if best:
-        sentences.append(f"Best on validation: {best.name}.")
-    if results.train_sample < results.corpus.tokens["train"]:
-        sentences.append(f"Train is a sample of {results.train_sample:,} events.")
-    if len(results.seeds) > 1:
-        sentences.append(f"± is the standard deviation over {len(results.seeds)} seeds.")
-    if results.accuracy_sample:
-        sentences.append(f"Accuracy is over {results.accuracy_sample:,} evenly spaced test events.")
-    return " ".join([*sentences, "Seconds include a row's parts."])
+    return Section("Further test sets", [table])
 
 
 def _notes(results: Results) -> list[str]:
@@ -136,7 +143,8 @@ def _improvement(comparisons: list[Comparison]) -> Section:
     columns = ["model", "against", "ratio", "95% interval", "reduction", ""]
     table = Table(columns, list(map(cells, comparisons)), frozenset({0, 1, 5}))
     method = (
-        "Sides are chosen on validation and compared on test. Ratio is the paper's, "
+        "Sides are chosen on validation and compared by test "
+        f"{MEASURE_NAMES[comparisons[0].measure]}. Ratio is the paper's, "
         "other / model - 1; reduction is 1 - model / other. The interval is on the ratio, "
         "from a paired block bootstrap."
     )
@@ -150,7 +158,8 @@ def _published(results: Results) -> Section | None:
         pairs = [(published[row.name].get(s), getattr(row, f"{s}_ppl")) for s in splits]  # type: ignore[call-overload]
         cells = [(f"{theirs:g}" if theirs else "", perplexity_text(ours)) for theirs, ours in pairs]
         rows.append([row.name, *(cell for pair in cells for cell in pair)])
-    if not rows or results.suite.corpus not in (None, results.corpus.name):
+    is_as_published = results.suite.corpus in (None, results.corpus.name)
+    if not rows or not is_as_published:
         return None
     columns = [
         "model",
@@ -164,7 +173,7 @@ def _by_group(
     results: Results, groups: dict[str, str], values: Callable[[Row], dict[str, float]]
 ) -> Table:
     rows = [
-        [r.name, *(perplexity_text(values(r).get(g)) for g in groups.values())]
+        [r.name, *(figure_text(values(r).get(g), results.measure) for g in groups.values())]
         for r in results.finished
     ]
     return Table(["model", *groups], rows)
@@ -212,13 +221,15 @@ def _weights(results: Results) -> Section | None:
 
 
 def _sweeps(results: Results) -> Section | None:
-    rows = [
-        [row.name, label, perplexity_text(value) or "failed", "chosen" * (value == row.valid_ppl)]
-        for row in results.finished
-        for label, value in row.sweep.items()
-    ]
-    table = Table(["row", "settings", "valid", ""], rows, frozenset({0, 1, 3}))
-    return Section("Sweeps", [table]) if rows else None
+    sweeps_tokens = any(row.sweep_bpb and not row.sweep for row in results.rows)
+    rows, measure = [], "bpb" if sweeps_tokens else results.measure
+    for row in results.finished:
+        chosen = row.valid_ppl if measure == "ppl" else row.valid_bpb
+        for label, value in (row.sweep if measure == "ppl" else row.sweep_bpb).items():
+            cells = figure_text(value, measure) or "failed", "chosen" if value == chosen else ""
+            rows.append([row.name, label, *cells])
+    columns = ["row", "settings", f"validation {MEASURE_NAMES[measure]}", ""]
+    return Section("Sweeps", [Table(columns, rows, frozenset({0, 1, 3}))]) if rows else None
 
 
 def provenance(results: Results) -> Section:

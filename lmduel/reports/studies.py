@@ -2,11 +2,18 @@
 
 from typing import Any
 
+from lmduel.harness.results import Measure
 from lmduel.reports.charts import Panel, Series
-from lmduel.reports.document import Block, Section, Table, perplexity_text
+from lmduel.reports.document import (
+    MEASURE_NAMES,
+    Block,
+    Section,
+    Table,
+    figure_text,
+)
 
 Records = list[dict[str, Any]]
-_CORRECTED = "Every row has the correction for words that its training text lacks."
+_CORRECTED = "Rows are corrected for words that their training text lacks."
 
 
 def _grouped(records: Records, key: str) -> dict[Any, Records]:
@@ -23,14 +30,15 @@ def _failures(records: Records) -> list[Block]:
     return [list(lines)] if lines else []
 
 
-def transfer_sections(records: Records, vocabulary: int) -> list[Section]:
+def transfer_sections(records: Records, vocabulary: int, measure: Measure) -> list[Section]:
     def cell(one: dict[str, Any]) -> str:
         ratio = f" ({one['ratio']:.2f})" if one["ratio"] else ""
-        return (perplexity_text(one["test_ppl"]) or "failed") + ratio
+        return (figure_text(one[f"test_{measure}"], measure) or "failed") + ratio
 
+    shared = f" over one vocabulary of {vocabulary:,} words" if measure == "ppl" else ""
     about = (
-        f"Test perplexity over one vocabulary of {vocabulary:,} words. In brackets, the transfer "
-        f"ratio: to that of the same model trained on the tested domain. {_CORRECTED}"
+        f"Test {MEASURE_NAMES[measure]}{shared}. In brackets, the transfer ratio: to that of the "
+        f"same model trained on the tested domain. {_CORRECTED}"
     )
     sections = [Section("Transfer between domains", [about, *_failures(records)])]
     for name, own in _grouped(records, "name").items():
@@ -39,16 +47,16 @@ def transfer_sections(records: Records, vocabulary: int) -> list[Section]:
     return sections
 
 
-def curve_sections(records: Records) -> list[Section]:
+def curve_sections(records: Records, measure: Measure) -> list[Section]:
     sizes, ahead = _grouped(records, "train_tokens"), {}
     for size, group in sizes.items():
-        rivals = [one for one in group if one["valid_ppl"] and one["kind"] != "mixture"]
+        rivals = [one for one in group if one[f"valid_{measure}"] and one["kind"] != "mixture"]
         if len({one["kind"] for one in rivals}) == 2:
-            ahead[size] = min(rivals, key=lambda one: one["valid_ppl"])["kind"]
+            ahead[size] = min(rivals, key=lambda one: one[f"valid_{measure}"])["kind"]
     rows = [
         [
             f"{size:,}",
-            *(perplexity_text(one["test_ppl"]) or "failed" for one in group),
+            *(figure_text(one[f"test_{measure}"], measure) or "failed" for one in group),
             ahead.get(size, ""),
         ]
         for size, group in sizes.items()
@@ -62,13 +70,15 @@ def curve_sections(records: Records) -> list[Section]:
         if leading
         else "Neural does not overtake classical. "
     )
-    about = f"{verdict * bool(ahead)}Test perplexity under {records[0]['signature']}. {_CORRECTED}"
+    under = f" under {records[0]['signature']}" if measure == "ppl" else ""
+    about = f"{verdict if ahead else ''}Test {MEASURE_NAMES[measure]}{under}. {_CORRECTED}"
     return [Section("Learning curve", [table, about, *_failures(records)])]
 
 
-def curve_plot(records: Records) -> list[Panel]:
+def curve_plot(records: Records, measure: Measure) -> list[Panel]:
+    key, label = f"test_{measure}", f"test {MEASURE_NAMES[measure]}"
     series = [
-        Series(name, [one["train_tokens"] for one in own], [one["test_ppl"] for one in own])
-        for name, own in _grouped([one for one in records if one["test_ppl"]], "name").items()
+        Series(name, [one["train_tokens"] for one in row], [one[key] for one in row])
+        for name, row in _grouped([one for one in records if one[key]], "name").items()
     ]
-    return [Panel("lines", series, "training events", "test perplexity", log_x=True)] * bool(series)
+    return [Panel("lines", series, "training events", label, log_x=True)] if series else []

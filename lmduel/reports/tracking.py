@@ -1,22 +1,52 @@
 """The gate's verdicts and a history's moves, as tables."""
 
 from lmduel.harness.regression.gate import Verdict
-from lmduel.harness.regression.history import Point, by_row, find_moves
-from lmduel.reports.document import Block, Section, Table, percent, perplexity_text
+from lmduel.harness.regression.history import Move, Point, by_row, find_moves, measure_of
+from lmduel.harness.results import Measure
+from lmduel.reports.document import (
+    MEASURE_NAMES,
+    Block,
+    Section,
+    Table,
+    figure_text,
+    percent,
+)
 from lmduel.reports.formats import markdown_block
 
 
 def check_markdown(verdicts: list[Verdict], remarks: list[str]) -> str:
+    has_bits = any(one.measure == "bpb" for one in verdicts)
+
     def cells(one: Verdict) -> list[str]:
         figures = ["" if value is None else f"{value:.3f}" for value in (one.before, one.after)]
         allowed = "" if one.tolerance is None else f"{one.tolerance:.2%}"
         outcome = one.outcome if one.passed else one.outcome.upper()
-        return [one.name, one.split, *figures, percent(one.change, 2), allowed, outcome, one.remark]
+        measure = MEASURE_NAMES[one.measure] if has_bits else ""
+        return [
+            one.name,
+            one.split,
+            measure,
+            *figures,
+            percent(one.change, 2),
+            allowed,
+            outcome,
+            one.remark,
+        ]
 
     failed = [one.name for one in verdicts if not one.passed]
     heading = f"failed for {', '.join(failed)}" if failed else "passed"
-    columns = ["model", "split", "baseline", "now", "change", "tolerance", "verdict", "remark"]
-    table = Table(columns, list(map(cells, verdicts)), frozenset({0, 1, 6, 7}))
+    columns = [
+        "model",
+        "split",
+        "measure",
+        "baseline",
+        "now",
+        "change",
+        "tolerance",
+        "verdict",
+        "remark",
+    ]
+    table = Table(columns, list(map(cells, verdicts)), frozenset({0, 1, 2, 7, 8}))
     blocks: list[Block] = [
         f"The perplexity check {heading}.",
         table.without_empty_columns(),
@@ -26,19 +56,35 @@ def check_markdown(verdicts: list[Verdict], remarks: list[str]) -> str:
 
 
 def history_sections(points: list[Point]) -> list[Section]:
+    measure = measure_of(points)
     rows = [
-        [corpus, name, str(len(row)), *(perplexity_text(p.test_ppl) for p in (row[0], row[-1]))]
+        [
+            corpus,
+            name,
+            str(len(row)),
+            *(figure_text(p.figure(measure), measure) for p in (row[0], row[-1])),
+        ]
         for (corpus, name), row in by_row(points).items()
     ]
-    moves = [
-        f"{move.point.name} on {move.point.corpus} at {move.point.commit}: "
-        + (
-            f"{perplexity_text(move.before)} to {perplexity_text(move.point.test_ppl)} "
-            f"({percent(move.point.test_ppl / move.before - 1, 2)})"
-            if move.before
-            else "the signature changed, so earlier figures do not compare"
-        )
-        for move in find_moves(points)
-    ]
     table = Table(["corpus", "model", "runs", "first", "latest"], rows, frozenset({0, 1}))
-    return [Section("Test perplexity", [table]), Section("Moves", [moves or "No row has moved."])]
+    moves = [_move_text(move, measure) for move in find_moves(points)]
+    return [
+        Section(f"Test {MEASURE_NAMES[measure]}", [table]),
+        Section("Moves", [moves or "No row has moved."]),
+    ]
+
+
+def _move_text(move: Move, measure: Measure) -> str:
+    point = move.point
+    where = f"{point.name} on {point.corpus} at {point.commit}"
+    if not move.before:
+        where += ": the signature changed"
+    if move.before_bpb and (measure == "bpb" or not move.before):
+        before, measure = move.before_bpb, "bpb"
+    elif move.before:
+        before, measure = move.before, "ppl"
+    else:
+        return f"{where}, so earlier figures do not compare"
+    after = point.figure(measure)
+    figures = f"{figure_text(before, measure)} to {figure_text(after, measure)}"
+    return f"{where}: {MEASURE_NAMES[measure]} {figures} ({percent(after / before - 1, 2)})"

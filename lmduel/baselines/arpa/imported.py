@@ -1,7 +1,7 @@
-"""An ARPA file as a contender: a true distribution over the corpus's vocabulary.
+"""An ARPA file as a contender: a true distribution over its row's vocabulary.
 
-Its words that the corpus lacks give their probability to `<unk>`. The corpus's words that it lacks
-share its own `<unk>` equally with `<unk>`, so a smaller vocabulary gains it nothing.
+That is the file's own unless another is asked for. Then its words that the row lacks give their
+probability to `<unk>`, and the row's words that it lacks share its `<unk>` equally with `<unk>`.
 """
 
 from pathlib import Path
@@ -10,11 +10,17 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Ids
 from lmduel.baselines.arpa.reader import read_arpa, read_vocabulary
+from lmduel.baselines.arpa.unknown import (
+    LOG_ONE_WORDS_SHARE,
+    holds_one_words_share,
+    lacks_unknown,
+    with_unknown_as_rarest_word,
+    with_unknown_scaled,
+)
 from lmduel.baselines.ngrams.assemble import assemble
 from lmduel.baselines.ngrams.backoff import BackoffModel, normalising_backoffs
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
-from lmduel.errors import InputError
 from lmduel.model import Settings, Training
 
 
@@ -30,10 +36,14 @@ class ImportedArpa(BackoffModel):
 
     def fit(self, data: Training) -> None:
         source = read_arpa(self.settings.path)
-        try:
-            model, missing, extra = over_vocabulary(source, self.vocabulary)
-        except InputError as error:
-            raise InputError(f"{self.settings.path} {error}") from None
+        if lacks_unknown(source):
+            source = with_unknown_as_rarest_word(source)
+            self.notes.append(
+                "the file has no <unk>, so it gets the probability of its rarest word"
+            )
+        elif holds_one_words_share(np.exp(source.log_prob[1 : source.trie.bos], dtype=float)):
+            source = with_unknown_scaled(source, -LOG_ONE_WORDS_SHARE)
+        model, missing, extra = over_vocabulary(source, self.vocabulary)
         self.restore(model.state())
         self.details["n"] = self.trie.order
         if missing or extra:
@@ -43,9 +53,7 @@ class ImportedArpa(BackoffModel):
             )
 
 
-def over_vocabulary(
-    source: BackoffModel, vocabulary: Vocabulary, missing_share: float | None = None
-) -> tuple[BackoffModel, int, int]:
+def over_vocabulary(source: BackoffModel, vocabulary: Vocabulary) -> tuple[BackoffModel, int, int]:
     """The model, and how many words `source` lacks and has too many."""
     theirs = [vocabulary.index.get(word, UNK) for word in source.vocabulary.words]
     new_id = np.array([*theirs, vocabulary.bos], np.int32)
@@ -66,7 +74,7 @@ def over_vocabulary(
 
     prob = np.zeros(len(trie))
     prob[1 : trie.bos] = np.bincount(new_id[:-1], old_prob[1 : old.bos], len(vocabulary))
-    missing = _share_unknown(prob[1 : trie.bos], old_prob[1 + UNK], missing_share)
+    missing = _share_unknown(prob[1 : trie.bos], old_prob[1 + UNK])
     for length, (places, new) in enumerate(zip(kept, nodes, strict=True), 2):
         # An n-gram is what backing off gives, and a surplus. Those that merge add their surpluses.
         before, weight = places + old.bounds[length], old_backoff[old.parents(length)[places]]
@@ -80,15 +88,8 @@ def over_vocabulary(
     return model, missing, int(np.count_nonzero(is_extra))
 
 
-def _share_unknown(unigrams: Array, unknown: float, share: float | None) -> int:
+def _share_unknown(unigrams: Array, unknown: float) -> int:
     lacking = np.flatnonzero(unigrams == 0)
-    if len(lacking) and not unknown:
-        raise InputError(
-            f"has no probability for <unk>, so none for {len(lacking):,} of the corpus's words; "
-            "estimate it again with an open vocabulary"
-        )
-    if len(lacking):
-        given = unknown * (share or len(lacking) / (len(lacking) + 1))
-        unigrams[lacking] = given / len(lacking)
-        unigrams[UNK] -= given
+    unigrams[lacking] = unknown / (len(lacking) + 1)
+    unigrams[UNK] -= unigrams[lacking].sum()
     return len(lacking)

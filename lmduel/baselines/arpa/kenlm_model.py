@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lmduel._util.arrays import Floats, Ids
+from lmduel.baselines.arpa.unknown import LOG_ONE_WORDS_SHARE, holds_one_words_share
 from lmduel.baselines.arpa.writer import write_arpa
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.tokens import UNK
@@ -47,10 +48,13 @@ class KenlmModel(Model):
         except (OSError, UnicodeError):
             raise InputError(f"KenLM cannot read {self.settings.path}") from None
         unknown = np.array([word not in self.file for word in self.vocabulary.words])
-        self.log_share = np.where(unknown, -math.log(np.count_nonzero(unknown)), 0)
+        self.log_share = np.where(unknown, -math.log(np.count_nonzero(unknown)), 0.0)
         empty = self.kenlm.State()
         self.file.NullContextWrite(empty)
         unigrams = self._after(empty)
+        if holds_one_words_share(np.r_[unigrams[unknown].sum(), unigrams[~unknown]]):
+            self.log_share[unknown] -= LOG_ONE_WORDS_SHARE
+            unigrams = self._after(empty)
         if abs(unigrams.sum() - 1) > 1e-4 or unigrams[UNK] < 1e-90:
             raise InputError(
                 f"{self.settings.path} is no distribution over the corpus's words (it has others, "
@@ -96,4 +100,4 @@ def difference_from_kenlm(model: BackoffModel, ids: Ids) -> float:
         write_arpa(model, path)
         theirs = KenlmModel(model.vocabulary, KenlmSettings(path=path))
         theirs.open()
-        return float(np.abs(theirs.log_probs(ids) - model.scored(ids)).max()) / math.log(10)
+        return float(np.abs(theirs.log_probs(ids) - model.log_probs(ids)).max()) / math.log(10)

@@ -160,7 +160,8 @@ class _Reader:
         # A model in which no sentence can end is one of a stream of words.
         if re.fullmatch(rb"-(99(\.0*)?|inf\w*)", spelt.get("</s>", b"-99").lower()):
             self.tokenizer = replace(self.tokenizer, sentences="none")
-        self.vocabulary = Vocabulary.of((w for w in spelt if w != unknown), self.tokenizer)
+        listed = Vocabulary.of((word for word in spelt if word != unknown), self.tokenizer)
+        self.vocabulary = replace(listed, unknown_is="as it stands")
         self.table = WordTable([unknown, *self.vocabulary.words[1:], "<s>", "</s>"])
 
     def _section(self, length: int, blocks: Iterable[bytes]) -> Section:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 from xopen import xopen
@@ -34,7 +34,7 @@ def _blocks(model: BackoffModel) -> Iterator[bytes | memoryview]:
     is_stream = model.vocabulary.eos < 0
     sizes[0] += is_stream  # readers insist on </s>
     if replace(tokenizer, sentences="lines" if is_stream else tokenizer.sentences) != Tokenizer():
-        yield f"{TOKENIZER_COMMENT}{json.dumps(asdict(tokenizer))}\n".encode()
+        yield f"{TOKENIZER_COMMENT}{json.dumps(tokenizer.to_json())}\n".encode()
     yield b"\\data\\\n"
     yield "".join(f"ngram {length}={size}\n" for length, size in enumerate(sizes, 1)).encode()
     for length in range(1, trie.order + 1):

@@ -2,7 +2,7 @@
 
 With f(n) = n log n, the class-bigram log-likelihood is, up to a constant,
 Σ f(count(c c')) - 2 Σ f(count(c)). Each word in turn leaves its class and joins the one where that
-sum gains most. Early sweeps choose with some chance, which gets past poor local optima.
+sum gains most. Early sweeps choose at random, which gets past poor local optima.
 """
 
 import math
@@ -16,7 +16,7 @@ from lmduel.baselines.ngrams.counts import count_ngrams
 from lmduel.corpora.vocabulary import Vocabulary
 
 CACHED_GAINS = 3  # f(n + k) - f(n) is kept for every cell, for k up to this
-_HEAT = 1.5
+_TEMPERATURE = 1.5
 _WORK = 3e9  # bigrams x classes that the sweeps may visit, which takes a few seconds
 
 
@@ -53,17 +53,17 @@ class Exchange:
         totals = np.bincount(class_of, self.frequency, size).astype(np.int64)
         return class_of, np.array([pairs.T, pairs], order="C"), totals
 
-    def sweep(self, classes: Ids, heats: list[float], chance: np.random.RandomState) -> Ids:
-        if not heats:
+    def sweep(self, classes: Ids, temperatures: list[float], rng: np.random.RandomState) -> Ids:
+        if not temperatures:
             return classes
         class_of, pairs, totals = self._tallies(classes)
         gains = np.empty((2, len(totals), CACHED_GAINS, len(totals)), np.float32)
         _refresh_all(pairs, gains, self.table)
-        for heat in heats:
+        for scale in temperatures:
             progress.report("clustering", self.sweeps_done / self.sweeps)
             self.sweeps_done += 1
-            temperature = heat * np.sqrt(self.frequency[self.words])
-            draws = chance.random_sample(len(self.words))
+            temperature = scale * np.sqrt(self.frequency[self.words])
+            draws = rng.random_sample(len(self.words))
             state = self.frequency, class_of, pairs, totals, gains, self.table
             _sweep(self.words, temperature, draws, *self.graph, *state)
         return class_of[self.words]
@@ -85,14 +85,14 @@ class Exchange:
                 into[other], taken[[one, other]], surplus = one, True, surplus - 1
         return np.unique(into[classes], return_inverse=True)[1].astype(np.int32)
 
-    def split(self, classes: Ids, extra: int, chance: np.random.RandomState) -> Ids:
+    def split(self, classes: Ids, extra: int, rng: np.random.RandomState) -> Ids:
         """Halve up to `extra` classes, more likely those with much text."""
         size = int(classes.max()) + 1
         mass = np.bincount(classes, self.frequency[self.words])
         mass[np.bincount(classes) < 2] = 0
         extra = min(extra, int(np.count_nonzero(mass)), size)
         classes = classes.copy()
-        for new, old in enumerate(chance.choice(size, extra, False, mass / mass.sum()), size):
+        for new, old in enumerate(rng.choice(size, extra, False, mass / mass.sum()), size):
             classes[np.flatnonzero(classes == old)[1::2]] = new
         return classes
 
@@ -104,18 +104,18 @@ class Exchange:
         self.sweeps, self.sweeps_done = sweeps or int(np.clip(affordable, 6, 56)), 0
         rounds = max(0, self.sweeps - 12) // 4 if target > 1 else 0
         cooling = np.linspace(1.2, 0.12, max(self.sweeps - 2 * rounds - 4, 0)).tolist()
-        chance = np.random.RandomState(0)
+        rng = np.random.RandomState(0)
         classes = (np.arange(len(self.words)) % target).astype(np.int32)
-        heats = [0.3 * _HEAT] * 2
+        temperatures = [0.3 * _TEMPERATURE] * 2
         for share in np.geomspace(0.5, 0.2, rounds):
             classes = self.split(
-                self.sweep(classes, heats, chance), int(share * target) + 1, chance
+                self.sweep(classes, temperatures, rng), int(share * target) + 1, rng
             )
-            classes, heats = (
-                self.merge(self.sweep(classes, [_HEAT * share] * 2, chance), target),
+            classes, temperatures = (
+                self.merge(self.sweep(classes, [_TEMPERATURE * share] * 2, rng), target),
                 [],
             )
-        return self.sweep(classes, [*heats, *cooling, 0.0, 0.0][-self.sweeps :], chance)
+        return self.sweep(classes, [*temperatures, *cooling, 0.0, 0.0][-self.sweeps :], rng)
 
 
 @kernel

@@ -1,7 +1,6 @@
 """The native model file: a model and its parts as arrays and JSON, never as code."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from lmduel.errors import InputError
 from lmduel.harness.specs.registry import stored_class, stored_name
 from lmduel.model import Model, State
 
-Facts = dict[str, Any]
+Metadata = dict[str, Any]
 
 
 class UnsavableError(InputError):
@@ -30,10 +29,12 @@ def load_model(path: PathLike) -> Model:
     return unpack(*read_tensors(path, "model"))
 
 
-def pack(model: Model, elsewhere: Mapping[int, str]) -> tuple[State, Facts]:
-    """Parts come first. Those whose `id` is in `elsewhere` are only named."""
+def pack(
+    model: Model, elsewhere: Mapping[int, str], absent_parts: Sequence[str] = ()
+) -> tuple[State, Metadata]:
+    """Parts come first. Those whose `id` is in `elsewhere` are only named, as are absent ones."""
     arrays: State = {}
-    models: list[Facts] = []
+    models: list[Metadata] = []
     vocabularies: list[Vocabulary] = []
     places: dict[int, int | str] = dict(elsewhere)
     for one in _parts_first(model, places):
@@ -53,9 +54,14 @@ def pack(model: Model, elsewhere: Mapping[int, str]) -> tuple[State, Facts]:
                 "details": one.details,
             }
         )
+    models[-1]["parts"] += absent_parts
     for number, vocabulary in enumerate(vocabularies):
         arrays[f"words/{number}"] = np.frombuffer("\n".join(vocabulary.words).encode(), np.uint8)
-    return arrays, {"models": models, "tokenizers": [asdict(v.tokenizer) for v in vocabularies]}
+    return arrays, {
+        "models": models,
+        "tokenizers": [vocabulary.tokenizer.to_json() for vocabulary in vocabularies],
+        "unknown_is": [vocabulary.unknown_is for vocabulary in vocabularies],
+    }
 
 
 def _parts_first(model: Model, packed: Container[int]) -> Iterator[Model]:
@@ -65,22 +71,33 @@ def _parts_first(model: Model, packed: Container[int]) -> Iterator[Model]:
         yield model
 
 
-def unpack(arrays: State, facts: Facts, elsewhere: Callable[[str], Model] | None = None) -> Model:
+def unpack(
+    arrays: State, metadata: Metadata, elsewhere: Callable[[str], Model] | None = None
+) -> Model:
+    """Without `elsewhere`, the parts that are only named are left out."""
     vocabularies = [
-        Vocabulary(arrays[f"words/{number}"].tobytes().decode().split("\n"), Tokenizer(**tokenizer))
-        for number, tokenizer in enumerate(facts["tokenizers"])
+        _vocabulary(arrays, metadata, number) for number in range(len(metadata["tokenizers"]))
     ]
     models: list[Model] = []
-    for number, saved in enumerate(facts["models"]):
+    for number, saved in enumerate(metadata["models"]):
         kind, prefix = stored_class(saved["family"]), f"{number}/"
         model = kind(vocabularies[saved["vocabulary"]], kind.settings_type()(**saved["settings"]))
         model.notes, model.details = saved["notes"], saved["details"]
-        model.parts = [
-            elsewhere(part) if elsewhere and isinstance(part, str) else models[part]
-            for part in saved["parts"]
-        ]
+        for part in saved["parts"]:
+            if isinstance(part, int):
+                model.parts.append(models[part])
+            elif elsewhere:
+                model.parts.append(elsewhere(part))
         model.restore(
             {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
         )
         models.append(model)
     return models[-1]
+
+
+def _vocabulary(arrays: State, metadata: Metadata, number: int) -> Vocabulary:
+    words = arrays[f"words/{number}"].tobytes().decode().split("\n")
+    tokenizer = Tokenizer.from_json(metadata["tokenizers"][number])
+    if "unknown_is" not in metadata:  # version 1 does not say
+        return Vocabulary(words, tokenizer, "as it stands")
+    return Vocabulary(words, tokenizer, metadata["unknown_is"][number])

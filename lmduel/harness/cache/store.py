@@ -1,11 +1,14 @@
-"""Finished fits, one file each, named by their keys. The cache is such a store, as is a run's."""
+"""Fits, and their scores of each split, as files named by their keys.
+
+The cache is such a store, as is a run's folder of models.
+"""
 
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -15,28 +18,26 @@ from lmduel._util.arrays import Floats
 from lmduel._util.files import cache_folder, replacing
 from lmduel._util.tensorfile import read_tensors, write_tensors
 from lmduel.errors import InputError
-from lmduel.harness import inputs
-from lmduel.harness.cache.saving import Facts, UnsavableError, unpack
+from lmduel.harness.cache.saving import Metadata, UnsavableError, unpack
 from lmduel.model import Model, State
 
 
 @dataclass(frozen=True)
-class Entry:
-    facts: Facts
+class Fit:
+    metadata: Metadata
     arrays: State
 
-    def scores(self, split: str) -> Floats | None:
-        return self.arrays.get(f"scores/{split}")
 
-    def without_model(self) -> "Entry":
-        """The scores in memory, so that the file is not held open."""
-        scores = {name: a.copy() for name, a in self.arrays.items() if name.startswith("scores/")}
-        return Entry(self.facts, scores)
+@dataclass(frozen=True)
+class Scores:
+    log_probs: Floats
+    seconds: float
 
 
 @dataclass(frozen=True)
 class Store:
     folder: Path
+    passing: set[str] = field(default_factory=set)  # keys that no later run will ask for
 
     @staticmethod
     def cache() -> "Store":
@@ -44,52 +45,76 @@ class Store:
 
     @staticmethod
     @contextmanager
-    def temporary() -> Iterator["Store"]:
-        with tempfile.TemporaryDirectory(prefix="lmduel-", ignore_cleanup_errors=True) as folder:
-            yield Store(Path(folder))
-
-    @staticmethod
-    def opened(cached: bool) -> AbstractContextManager["Store"]:
-        return nullcontext(Store.cache()) if cached else Store.temporary()
+    def opened(cached: bool) -> Iterator["Store"]:
+        """The cache, or a store that lasts only as long as the block."""
+        if not cached:
+            with tempfile.TemporaryDirectory(
+                prefix="lmduel-", ignore_cleanup_errors=True
+            ) as folder:
+                yield Store(Path(folder))
+            return
+        store = Store.cache()
+        try:
+            yield store
+        finally:
+            for path in (path for key in store.passing for path in store.files_of(key)):
+                path.unlink(missing_ok=True)
 
     def path(self, key: str) -> Path:
         return self.folder / f"{key}.row"
 
+    def scores_path(self, key: str, split_digest: str) -> Path:
+        return self.folder / f"{key}-{split_digest}.scores"
+
     def checkpoint(self, key: str) -> Path:
         return self.folder / f"{key}.checkpoint"
 
-    def write(self, key: str, entry: Entry) -> None:
-        write_tensors(self.path(key), "row", entry.arrays, entry.facts)
+    def files_of(self, key: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{key}*"))
 
-    def write_bytes(self, key: str, data: bytes) -> None:
-        with replacing(self.path(key)) as scratch:
-            scratch.write_bytes(data)
+    def write(self, key: str, fit: Fit) -> None:
+        write_tensors(self.path(key), "row", fit.arrays, fit.metadata)
 
-    def read(self, key: str, verify: bool = True) -> Entry:
-        arrays, facts = read_tensors(self.path(key), "row", verify)
-        return Entry(facts, arrays)
+    def write_scores(self, key: str, split_digest: str, scores: Scores) -> None:
+        arrays = {"log_probs": scores.log_probs}
+        write_tensors(self.scores_path(key, split_digest), "scores", arrays, scores.seconds)
 
-    def find(self, key: str) -> Entry | None:
-        """None if the entry is missing, damaged or made from files that have changed."""
+    def write_files(self, files: dict[str, bytes]) -> None:
+        for name, data in files.items():
+            with replacing(self.folder / Path(name).name) as scratch:
+                scratch.write_bytes(data)
+
+    def read(self, key: str, verify: bool = True) -> Fit:
+        arrays, metadata = read_tensors(self.path(key), "row", verify)
+        return Fit(metadata, arrays)
+
+    def has(self, key: str) -> bool:
+        """Whether the fit is there and whole."""
         try:
-            entry = self.read(key)
+            return self.read(key).metadata["key"] == key
+        except InputError:
+            return False
+
+    def scores(self, key: str, split_digest: str) -> Scores | None:
+        """None if they are missing or damaged."""
+        try:
+            arrays, seconds = read_tensors(self.scores_path(key, split_digest), "scores")
         except InputError:
             return None
-        is_good = entry.facts["key"] == key and inputs.are_unchanged(entry.facts["inputs"])
-        return entry if is_good else None
+        return Scores(arrays["log_probs"].copy(), seconds)  # so that the file is not held open
 
     def model(self, key: str) -> Model:
         @cache
         def once(key: str) -> Model:
-            entry = self.read(key)
-            if not entry.facts["saved"]:
-                raise UnsavableError(entry.facts["spec"])
-            return unpack(entry.arrays, entry.facts["saved"], once)
+            fit = self.read(key)
+            if not fit.metadata["saved"]:
+                raise UnsavableError(fit.metadata["spec"])
+            return unpack(fit.arrays, fit.metadata["saved"], once)
 
         return once(key)
 
     def copy_to(self, other: "Store", key: str) -> None:
-        """A hard link where the two share a disk. Entries are replaced, never written into."""
+        """A hard link where the two share a disk. Fits are replaced, never written into."""
         with replacing(other.path(key)) as scratch:
             try:
                 os.link(self.path(key), scratch)
@@ -97,22 +122,26 @@ class Store:
                 shutil.copyfile(self.path(key), scratch)
 
     def listing(self) -> list[dict[str, Any]]:
+        sizes: dict[str, int] = {}
+        for path in self.folder.glob("[!.]*.scores"):
+            key = path.name.partition("-")[0]
+            sizes[key] = sizes.get(key, 0) + path.stat().st_size
         records = []
         for path in sorted(self.folder.glob("[!.]*.row"), key=lambda path: path.stat().st_mtime):
             try:
-                facts = self.read(path.stem, verify=False).facts
+                metadata = self.read(path.stem, verify=False).metadata
             except InputError:
-                facts = {"spec": "(damaged)", "tokens": 0}
+                metadata = {"spec": "(damaged)", "tokens": 0}
             made = datetime.fromtimestamp(path.stat().st_mtime).strftime("%Y-%m-%d %H:%M")
-            about = {"made": made, "model": facts["spec"], "train_tokens": facts["tokens"]}
-            records.append({"key": path.stem, **about, "bytes": path.stat().st_size})
+            about = {"made": made, "model": metadata["spec"], "train_tokens": metadata["tokens"]}
+            size = path.stat().st_size + sizes.get(path.stem, 0)
+            records.append({"key": path.stem, **about, "bytes": size})
         return records
 
     def clear(self) -> int:
         """Remove only what lmduel put there. Returns the bytes freed."""
-        paths = [
-            path for kind in ("row", "checkpoint", "png") for path in self.folder.glob(f"*.{kind}")
-        ]
+        kinds = "row", "scores", "checkpoint", "png"
+        paths = [path for kind in kinds for path in self.folder.glob(f"*.{kind}")]
         freed = sum(path.stat().st_size for path in paths)
         for path in paths:
             path.unlink(missing_ok=True)

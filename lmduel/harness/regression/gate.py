@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from lmduel.corpora.corpus import signature_difference
+from lmduel.corpora.view import signature_difference
 from lmduel.errors import InputError
-from lmduel.harness.results import Results, Row
+from lmduel.harness.results import Measure, Results, Row
 
 DETERMINISTIC = 2e-4
 SPREADS, SEEDED_FLOOR = 3, 0.01
@@ -20,6 +20,7 @@ class Verdict:
     after: float | None = None
     tolerance: float | None = None
     remark: str = ""
+    measure: Measure = "ppl"
 
     @property
     def passed(self) -> bool:
@@ -39,23 +40,15 @@ def tolerance_of(results: Results, row: Row) -> float:
     return default_tolerance(row.seeded, row.spread) if stated is None else stated
 
 
-def has_figures(row: Row) -> bool:
-    return not row.error and all(
-        1 - 1e-3 <= (v or 0) < math.inf for v in (row.valid_ppl, row.test_ppl)
-    )
+def has_figures(results: Results, row: Row) -> bool:
+    figures = [(row.valid_ppl, 1 - 1e-3), (row.test_ppl, 1 - 1e-3)]
+    if results.corpus.text_signature:
+        figures += [(row.valid_bpb, 1e-300), (row.test_bpb, 1e-300)]
+    return not row.error and all(least <= (value or 0) < math.inf for value, least in figures)
 
 
 def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list[Verdict]:
-    if not baseline.rows:
-        raise InputError("the baseline has no rows, so there is nothing to compare")
-    theirs = baseline.corpus.signature
-    for ours in (run.corpus.signature, *(row.signature for row in (*run.rows, *baseline.rows))):
-        if ours != theirs:
-            raise InputError(
-                f"the run and the baseline cannot be compared: {signature_difference(ours, theirs)}"
-            )
-    if run.suite.never_seen != baseline.suite.never_seen and run.corpus.never_seen_words:
-        raise InputError("only one of the run and the baseline has the never-seen correction")
+    _require_comparable(run, baseline)
     for name, tolerance in tolerances.items():
         baseline.row(name)
         if not 0 <= tolerance < math.inf:
@@ -64,28 +57,74 @@ def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list
             )
     now, verdicts = {row.name: row for row in run.rows}, []
     for before in baseline.rows:
-        if not has_figures(before) or not math.isfinite(before.spread):
+        if not has_figures(baseline, before) or not math.isfinite(before.spread):
             raise InputError(f"the baseline's row {before.name} has no figures; make it again")
         tolerance = tolerances.get(before.name, tolerance_of(baseline, before))
-        verdicts.append(_verdict(before, now.pop(before.name, None), tolerance))
+        after, shown = now.pop(before.name, None), baseline.measure
+        if after is None:
+            verdict = Verdict(
+                before.name, "missing", "test", before.figure("test", shown), measure=shown
+            )
+        elif has_figures(run, after):
+            verdict = _verdict(before, after, _measures(run, baseline, before, after), tolerance)
+        else:
+            remark = after.error or "its figures are not numbers"
+            figure = before.figure("test", shown)
+            verdict = Verdict(before.name, "failed", "test", figure, remark=remark, measure=shown)
+        verdicts.append(verdict)
     for row in now.values():
-        outcome = "new" if has_figures(row) else "failed"
-        verdicts.append(Verdict(row.name, outcome, after=row.test_ppl, remark=row.error or ""))
+        outcome, figure = (
+            "new" if has_figures(run, row) else "failed",
+            row.figure("test", run.measure),
+        )
+        verdicts.append(
+            Verdict(row.name, outcome, after=figure, remark=row.error or "", measure=run.measure)
+        )
     return verdicts
 
 
-def _verdict(before: Row, after: Row | None, tolerance: float) -> Verdict:
-    if after is None:
-        return Verdict(before.name, "missing", before=before.test_ppl)
-    if not has_figures(after):
-        remark = after.error or "its perplexity is not a number"
-        return Verdict(before.name, "failed", before=before.test_ppl, remark=remark)
-    pairs = {
-        s: (getattr(before, f"{s}_ppl"), getattr(after, f"{s}_ppl")) for s in ("test", "valid")
-    }
-    changes = {split: new / old - 1 for split, (old, new) in pairs.items()}
-    split = next((split for split, change in changes.items() if change > tolerance), "test")
-    change = changes[split]
-    outcome = "regressed" if change > tolerance else "improved" if change < -tolerance else "same"
-    remark = "its settings differ" * (before.spec != after.spec)
-    return Verdict(before.name, outcome, split, *pairs[split], tolerance, remark)
+def _require_comparable(run: Results, baseline: Results) -> None:
+    if not baseline.rows:
+        raise InputError("the baseline has no rows, so there is nothing to compare")
+    ours, theirs = run.corpus.signature, baseline.corpus.signature
+    if ours != theirs:
+        raise InputError(
+            f"the run and the baseline cannot be compared: {signature_difference(ours, theirs)}"
+        )
+    if run.suite.never_seen != baseline.suite.never_seen and run.corpus.never_seen_words:
+        raise InputError("only one of the run and the baseline has the never-seen correction")
+
+
+def _measures(run: Results, baseline: Results, before: Row, after: Row) -> list[Measure]:
+    """All under which the two compare. The first is shown where none has regressed."""
+    measures: list[Measure] = []
+    if before.signature == after.signature:
+        measures.append("ppl")
+    text = baseline.corpus.text_signature
+    if text and text == run.corpus.text_signature:
+        measures.insert(0 if "bpb" in (run.measure, baseline.measure) else 1, "bpb")
+    if not measures:
+        raise InputError(
+            f"the row {before.name} cannot be compared with the baseline's: "
+            f"{signature_difference(after.signature, before.signature)}, and "
+            + ("so do the texts" if text else "the baseline has no bits per byte; make it again")
+        )
+    return measures
+
+
+def _verdict(before: Row, after: Row, measures: list[Measure], tolerance: float) -> Verdict:
+    remark = "its settings differ" if before.spec != after.spec else ""
+    if before.signature != after.signature:
+        remark = "its tokens or vocabulary differ"
+    verdicts = []
+    for measure in measures:
+        for split in ("test", "valid"):
+            old, new = before.figure(split, measure), after.figure(split, measure)
+            assert old and new
+            change = new / old - 1
+            outcome = "regressed" if change > 0 else "improved"
+            outcome = outcome if abs(change) > tolerance else "same"
+            verdicts.append(
+                Verdict(before.name, outcome, split, old, new, tolerance, remark, measure)
+            )
+    return next((verdict for verdict in verdicts if not verdict.passed), verdicts[0])

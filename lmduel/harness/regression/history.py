@@ -1,5 +1,6 @@
-"""Perplexity over commits: a file that is only ever appended to, one JSON object to a line."""
+"""Figures over commits: a file that is only ever appended to, one JSON object to a line."""
 
+import math
 import os
 import statistics
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ from lmduel._util.files import cache_folder
 from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError
 from lmduel.harness.regression.gate import has_figures, tolerance_of
-from lmduel.harness.results import Record, Results
+from lmduel.harness.results import Measure, Record, Results
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Point(Record):
@@ -28,12 +29,26 @@ class Point(Record):
     tolerance: float
     signature: str
     train_hash: str
+    # Version 1 has none of these.
+    valid_bpb: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    test_bpb: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    text_signature: str | None = None
+
+    def figure(self, measure: Measure) -> float:
+        """On test, or NaN."""
+        return getattr(self, f"test_{measure}") or math.nan
+
+    def compares_with(self, other: "Point", measure: Measure) -> bool:
+        if measure == "ppl":
+            return self.signature == other.signature
+        return self.text_signature is not None and self.text_signature == other.text_signature
 
 
 @dataclass(frozen=True)
 class Move:
     point: Point
-    before: float | None  # None: the signature changed, so nothing can be said
+    before: float | None  # the test perplexity; None where the tokens changed
+    before_bpb: float | None  # None where the text changed
 
 
 def read_history(path: Path) -> list[Point]:
@@ -58,17 +73,18 @@ def append_run(path: Path, results: Results, commit: str | None) -> list[Point]:
             raise InputError("the run was made outside a git repository; label it with --commit")
         commit += "+dirty" * bool(results.environment.get("git_dirty"))
     shared = {"commit": commit, "created": results.created, "corpus": results.corpus.name}
-    shared["train_hash"] = results.corpus.train_hash
+    shared |= results.corpus.model_dump(include={"train_hash", "text_signature"})
     points = [
         Point.model_validate(row.model_dump() | shared | {"tolerance": tolerance_of(results, row)})
         for row in results.rows
-        if has_figures(row)
+        if has_figures(results, row)
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     cache_folder().mkdir(parents=True, exist_ok=True)
     with FileLock(cache_folder() / "history.lock"):
         known = read_history(path) if path.exists() else []
-        points = [point for point in points if point not in known]
+        current = [one.model_copy(update={"format_version": FORMAT_VERSION}) for one in known]
+        points = [point for point in points if point not in current]
         text = "".join(point.model_dump_json() + "\n" for point in points)
         if known and points and not path.read_bytes().endswith(b"\n"):
             text = "\n" + text
@@ -89,17 +105,28 @@ def by_row(points: list[Point]) -> dict[tuple[str, str], list[Point]]:
     return series
 
 
+def measure_of(points: list[Point]) -> Measure:
+    """Bits per byte where the rows of a corpus now differ in their tokens."""
+    latest = [series[-1] for series in by_row(points).values()]
+    signatures = {(point.corpus, point.signature) for point in latest if point.test_bpb}
+    return "ppl" if len(signatures) == len(dict(signatures)) else "bpb"
+
+
 def find_moves(points: list[Point]) -> list[Move]:
-    """A row moves where it leaves, by more than its tolerance, its median since it last moved."""
+    """A row moves where its tokens change, or where it leaves its median since it last moved."""
     moves = []
     for series in by_row(points).values():
         level = series[:1]
         for point in series[1:]:
-            median = statistics.median(one.test_ppl for one in level)
-            comparable = point.signature == level[0].signature
-            if comparable and abs(point.test_ppl / median - 1) <= point.tolerance:
+            ppl, bpb = _median(level, point, "ppl"), _median(level, point, "bpb")
+            if ppl and abs(point.test_ppl / ppl - 1) <= point.tolerance:
                 level.append(point)
             else:
-                moves.append(Move(point, median if comparable else None))
+                moves.append(Move(point, ppl, bpb))
                 level = [point]
     return moves
+
+
+def _median(level: list[Point], point: Point, measure: Measure) -> float | None:
+    values = [one.figure(measure) for one in level if one.compares_with(point, measure)]
+    return statistics.median(values) if values else None

@@ -27,17 +27,17 @@ FAMILIES = {
     "lbl": "neural.families:LogBilinear",
     "lstm": "neural.families:Lstm",
     "residual": "neural.families:ResidualNplm",
-    "scores": "harness.outside_scores:OutsideScores",
 }
 MIXTURES = {
     "@tuned": "mixtures.linear:Mixture",
     "@bins": "mixtures.binned:BinnedMixture",
     "@context": "mixtures.context:ContextMixture",
 }
-NEVER_SEEN = "@never-seen"
+WIDENED = "@never-seen"  # the name that model files know it by
+OUTSIDE = "scores"  # made elsewhere, so there is no model
 _OURS = FAMILIES | MIXTURES
 _OURS |= {
-    NEVER_SEEN: "mixtures.widened:NeverSeenShare",
+    WIDENED: "mixtures.widened:Widened",
     "@backoff": "baselines.ngrams.backoff:BackoffModel",
 }
 ENTRY_POINTS = "lmduel.models"
@@ -47,13 +47,13 @@ _registered: dict[str, type[Model]] = {}
 
 def register(name: str, model: type[Model]) -> None:
     """Let specs in this process call a class by `name`. Its rows are never taken from the cache."""
-    if name in _OURS or not re.fullmatch(r"[\w-]+", name):
+    if is_ours(name) or not re.fullmatch(r"[\w-]+", name):
         raise InputError(f"{name} is taken or is not one word; choose another name")
     _registered[name] = _checked(model, name)
 
 
 def is_ours(family: str) -> bool:
-    return family in _OURS
+    return family in _OURS or family == OUTSIDE
 
 
 def is_registered(family: str) -> bool:
@@ -64,6 +64,8 @@ def family_class(family: str) -> type[Model]:
     if family in _OURS:
         module, name = _OURS[family].split(":")
         return getattr(importlib.import_module(f"lmduel.{module}"), name)
+    if family == OUTSIDE:
+        raise InputError(f"{OUTSIDE} can be a row of a run, but cannot be trained or saved")
     if family in _registered:
         return _registered[family]
     path, _, name = family.rpartition(":")
@@ -71,7 +73,7 @@ def family_class(family: str) -> type[Model]:
         return _checked(getattr(import_file(path), name, None), family)
     plug_ins = metadata.entry_points(group=ENTRY_POINTS)
     if family not in plug_ins.names:
-        known = ", ".join([*FAMILIES, *_registered, *sorted(plug_ins.names)])
+        known = ", ".join([*FAMILIES, OUTSIDE, *_registered, *sorted(plug_ins.names)])
         raise InputError(f"{family} is not a model family; use FILE.py:Class or one of {known}")
     with importing(family):
         found = plug_ins[family].load()

@@ -4,20 +4,25 @@ import difflib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from lmduel.corpora.options import RowOptions
+from lmduel.corpora.pieces import is_built_in
 from lmduel.errors import InputError, first_problem
-from lmduel.harness.specs.registry import MIXTURES, NEVER_SEEN, family_class
+from lmduel.harness.outside_scores import OutsideSettings
+from lmduel.harness.specs.registry import MIXTURES, OUTSIDE, WIDENED, family_class
 from lmduel.mixtures.linear import MixtureSettings
 from lmduel.model import Kind, Model, Settings, spec_text
 
 _LEAF = re.compile(r"""(?:(?P<file>"[^"]+\.py"|.+?\.py):)?(?P<name>[\w-]+)\s*(?::(?P<keys>.*))?""")
 _WEIGHTED = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d+)?)\s*\*(.*)", re.DOTALL)
 _MOST_MEMBERS = 100
+
+Keys = TypeVar("Keys", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Spec:
     settings: Settings
     parts: tuple["Spec", ...] = ()  # a mixture's, or those that the settings build on
     member: int = 0  # of an ensemble, whose members differ only in their seeds
+    row: RowOptions = field(default_factory=RowOptions)
 
     @property
     def model(self) -> type[Model]:
@@ -36,15 +42,30 @@ class Spec:
         return self.family in MIXTURES
 
     @property
+    def is_combination(self) -> bool:
+        """Whether its scores follow from those of its parts."""
+        return self.is_mixture or self.family == WIDENED
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether it is scores that were made elsewhere, and so has no `model`."""
+        return self.family == OUTSIDE
+
+    @property
+    def is_seeded(self) -> bool:
+        """Whether a seed changes it, or any of its parts."""
+        return any(not one.is_outside and one.model.seeded for one in self.walk())
+
+    @property
     def is_ensemble(self) -> bool:
         return self.is_mixture and self.parts[-1].member > 0
 
     @property
     def kind(self) -> Kind:
-        if self.family == NEVER_SEEN or self.is_ensemble:
+        if self.family == WIDENED or self.is_ensemble:
             return self.parts[0].kind
         if not self.is_mixture:
-            return getattr(self.settings, "kind", self.model.kind)
+            return getattr(self.settings, "kind", None) or self.model.kind
         return "classical" if all(part.kind == "classical" for part in self.parts) else "mixture"
 
     @property
@@ -61,7 +82,7 @@ class Spec:
         return [one for part in self.parts for one in part.mixed()] if self.is_mixture else [self]
 
     def paths(self) -> list[Path]:
-        """The files that this spec itself names."""
+        """The files that its model reads."""
         values = [value for _, value in self.settings if isinstance(value, Path)]
         return values + [Path(file) for file in self.family.rpartition(":")[:1] if file]
 
@@ -77,7 +98,7 @@ class Spec:
             return "+".join(terms) + self.family.replace("@tuned", "")
         file, _, name = self.family.rpartition(":")
         family = f'"{file}":{name}' if re.search(r"[^\w./-]", file) else self.family
-        return spec_text(family, self.settings.model_dump(mode="json"))
+        return spec_text(family, self.settings.model_dump(mode="json") | self.row.given())
 
 
 def parse(text: str, folder: Path = Path(), changes: dict[str, Any] | None = None) -> Spec:
@@ -117,7 +138,8 @@ def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
     family = match["name"]
     if match["file"]:
         family = f"{_within(folder, Path(_unquoted(match['file']))).as_posix()}:{family}"
-    model = family_class(family)
+    model = None if family == OUTSIDE else family_class(family)
+    kind = model.settings_type() if model else OutsideSettings
     keys: dict[str, Any] = {}
     for pair in filter(None, _split(match["keys"] or "", ",")):
         key, equals, value = (piece.strip() for piece in pair.partition("="))
@@ -125,24 +147,28 @@ def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
             raise InputError(f"{text}: write each key once, as {key}=VALUE")
         keys[key] = _unquoted(value)
     keys |= changes
-    members = str(keys.pop("ensemble", 1)) if model.seeded else "1"
+    members = str(keys.pop("ensemble", 1)) if model and model.seeded else "1"
     if not members.isdecimal() or not 1 <= int(members) <= _MOST_MEMBERS:
         raise InputError(f"{text}: ensemble={members} must be from 1 to {_MOST_MEMBERS}")
+    # A user's model may have a key of the same name, which is then its own.
+    row_keys = keys.keys() & RowOptions.model_fields.keys() - kind.model_fields.keys()
     try:
-        settings = _validated(model.settings_type(), keys)
+        row = _validated(RowOptions, {key: keys.pop(key) for key in row_keys})
+        settings = _validated(kind, keys)
     except InputError as error:
         raise InputError(f"{text}: {error}") from None
     paths = {key: _within(folder, value) for key, value in settings if isinstance(value, Path)}
     settings = settings.model_copy(update=paths)
-    spec = Spec(family, settings, tuple(map(parse, settings.builds_on())))
+    parts = tuple(map(parse, settings.builds_on()))
+    spec = Spec(family, settings, parts, row=_row_within(folder, row))
     if int(members) == 1:
         return spec
     return mixture([replace(spec, member=k) for k in range(int(members))], [1] * int(members))
 
 
-def _validated(kind: type[Settings], keys: dict[str, Any]) -> Settings:
+def _validated(kind: type[Keys], keys: dict[str, Any]) -> Keys:
     for key in keys.keys() - kind.model_fields.keys():
-        close = difflib.get_close_matches(key, kind.model_fields, 1)
+        close = difflib.get_close_matches(key, [*kind.model_fields, *RowOptions.model_fields], 1)
         known = f"the keys are {', '.join(kind.model_fields)}"
         if not kind.model_fields:
             known = "the class has none until it says `settings: ItsKeys`"
@@ -151,6 +177,14 @@ def _validated(kind: type[Settings], keys: dict[str, Any]) -> Settings:
         return kind(**keys)
     except ValidationError as error:
         raise InputError(first_problem(error)) from None
+
+
+def _row_within(folder: Path, row: RowOptions) -> RowOptions:
+    moved: dict[str, Any] = {"train": row.train and _within(folder, row.train)}
+    if row.tokens and not is_built_in(row.tokens):
+        path = _within(folder, Path(row.tokens))
+        moved["tokens"] = str(path) if path.exists() else row.tokens
+    return row.model_copy(update=moved)
 
 
 def _within(folder: Path, path: Path) -> Path:

@@ -9,27 +9,28 @@ from pathlib import Path
 
 from lmduel._util.files import PathLike
 from lmduel.errors import USERS_MODULE, InputError, in_one_line
-from lmduel.harness import inputs
+
+_beside_files: set[str] = set()  # the modules that users' files imported from their own folders
 
 
 @contextmanager
 def importing(name: PathLike) -> Iterator[None]:
-    """Note the files that a user's code reads, and turn whatever it raises into one line."""
+    """Turn whatever a user's code raises into one line."""
     try:
-        with inputs.recording():
-            yield
+        yield
     except Exception as error:
         raise InputError(f"cannot import {name}: {in_one_line(error)}") from None
 
 
 def import_file(file: PathLike) -> types.ModuleType:
-    """Run a file once for each content that it has. It may import the modules beside it."""
+    """Run a file, unless it has run since `forget_files`. It may import the modules beside it."""
     path = Path(file).resolve()
     if not path.is_file():
         raise InputError(f"cannot import {file}: there is no such file")
     source = path.read_bytes()
     name = USERS_MODULE + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
     if name not in sys.modules:
+        earlier = set(sys.modules)
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__ = str(path)
         if str(path.parent) not in sys.path:
@@ -40,4 +41,15 @@ def import_file(file: PathLike) -> types.ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
+        finally:
+            new = set(sys.modules) - earlier
+            _beside_files.update(one for one in new if (path.parent / f"{one}.py").is_file())
     return sys.modules[name]
+
+
+def forget_files() -> None:
+    """Before a new request, since what a file read when it last ran may have changed."""
+    for name in list(sys.modules):
+        if name.startswith(USERS_MODULE) or name in _beside_files:
+            del sys.modules[name]
+    _beside_files.clear()

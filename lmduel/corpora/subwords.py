@@ -1,0 +1,134 @@
+"""Subword tokenisers, from Hugging Face's `tokenizers` or SentencePiece, behind one interface.
+
+A definition is the text of a tokenizer.json, or a SentencePiece model in base 64.
+"""
+
+import base64
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from lmduel.corpora.names import SPACE, name_for
+from lmduel.corpora.sources import open_bytes
+from lmduel.errors import InputError
+
+
+class Subwords(ABC):
+    def __init__(self, pieces: list[str]) -> None:
+        self.names = [_without_whitespace(piece) for piece in pieces]
+        self._ids = {name: number for number, name in enumerate(self.names)}
+        # Some tokenisers put a space before every line, and do not take it off again.
+        self._prefix = " " if self._decode(self._encode(["a"])) == [" a"] else ""
+
+    def cut(self, lines: list[str]) -> list[list[str]]:
+        name = self.names.__getitem__
+        return [list(map(name, ids)) for ids in self._encode(lines)]
+
+    def join(self, lines: list[list[str]]) -> list[str]:
+        number = self._ids.__getitem__
+        decoded = self._decode([list(map(number, names)) for names in lines])
+        return [line.removeprefix(self._prefix) for line in decoded]
+
+    @abstractmethod
+    def _encode(self, lines: list[str]) -> list[list[int]]: ...
+
+    @abstractmethod
+    def _decode(self, lines: list[list[int]]) -> list[str]: ...
+
+
+class _HuggingFace(Subwords):
+    def __init__(self, definition: str, special_tokens: bool) -> None:
+        from tokenizers import Tokenizer, decoders
+
+        self.library = library = Tokenizer.from_str(definition)
+        library.no_padding()
+        library.no_truncation()
+        library.encode_special_tokens = not special_tokens
+        if library.decoder is None:  # training leaves it unset; each is named after its encoder
+            for step in (library.model, library.pre_tokenizer):
+                if type(step).__name__ in ("WordPiece", "ByteLevel", "Metaspace"):
+                    library.decoder = getattr(decoders, type(step).__name__)()
+        size = max(library.get_vocab().values()) + 1
+        super().__init__([library.id_to_token(number) or "" for number in range(size)])
+
+    def _encode(self, lines: list[str]) -> list[list[int]]:
+        try:
+            encodings = self.library.encode_batch_fast(lines, add_special_tokens=False)
+        except Exception as error:  # the library raises nothing more specific
+            raise InputError(f"the tokeniser cannot cut this text: {error}") from None
+        return [encoding.ids for encoding in encodings]
+
+    def _decode(self, lines: list[list[int]]) -> list[str]:
+        return self.library.decode_batch(lines, skip_special_tokens=False)
+
+
+class _SentencePiece(Subwords):
+    def __init__(self, definition: str) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        self.library = SentencePieceProcessor(model_proto=base64.b64decode(definition))
+        super().__init__(self.library.id_to_piece(list(range(len(self.library)))))
+
+    def _encode(self, lines: list[str]) -> list[list[int]]:
+        return [self.library.encode(line) for line in lines]
+
+    def _decode(self, lines: list[list[int]]) -> list[str]:
+        return [self.library.decode(ids) if ids else "" for ids in lines]
+
+
+def _without_whitespace(piece: str) -> str:
+    if not piece:
+        return "<unk>"  # an id that the tokeniser skips
+    return re.sub(r"\s", lambda space: SPACE if space[0] == " " else name_for(space[0]), piece)
+
+
+@lru_cache(maxsize=8)
+def open_subwords(definition: str, special_tokens: bool) -> Subwords:
+    """Without `special_tokens`, text that looks like one is cut as any other text is."""
+    if definition.lstrip().startswith("{"):
+        return _HuggingFace(definition, special_tokens)
+    return _SentencePiece(definition)
+
+
+def read_definition(path: Path) -> str:
+    """Of a tokenizer.json, a folder that has one, or a SentencePiece model."""
+    with open_bytes(path / "tokenizer.json" if path.is_dir() else path) as file:
+        data = file.read()
+    try:
+        is_json = data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+        definition = data.decode("utf-8-sig") if is_json else base64.b64encode(data).decode()
+        open_subwords(definition, False)
+    except Exception:  # the libraries raise nothing more specific
+        raise InputError(f"{path} is neither a tokenizer.json nor a SentencePiece model") from None
+    return definition
+
+
+def download_definition(name: str) -> str | None:
+    """Of a model on the Hugging Face Hub; None if it cannot be had."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return read_definition(Path(hf_hub_download(name, "tokenizer.json")))
+    except Exception:  # the hub's errors share no base with those of the network
+        return None
+
+
+def learn_bpe(lines: Iterable[str], size: int, word_pattern: str) -> str:
+    """Byte-level BPE of at most `size` pieces, none of which crosses the edge of a word."""
+    from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+
+    library = Tokenizer(models.BPE())
+    library.normalizer = normalizers.Prepend(" ")
+    library.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(word_pattern), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    library.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False)
+    library.train_from_iterator(lines, trainer)
+    return library.to_str()

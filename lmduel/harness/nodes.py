@@ -1,0 +1,77 @@
+"""One fit to be made, and the events that it is trained on and scores."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lmduel._util.arrays import Ids
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.harness.specs import registry
+from lmduel.harness.specs.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A view's ids without its text, so that it can go to a worker."""
+
+    vocabulary: Vocabulary
+    train: Ids
+    splits: dict[str, Ids]  # those that are scored; "train" is a sample
+
+    @property
+    def valid(self) -> Ids:
+        return self.splits["valid"]
+
+    @cached_property
+    def key(self) -> str:
+        """Of all that a fit may see, and so of no test split."""
+        vocabulary = self.vocabulary
+        about = [vocabulary.tokenizer.to_json(), vocabulary.unknown_is, len(self.train)]
+        digest = hashlib.sha256(json.dumps(about).encode())
+        digest.update("\n".join(vocabulary.words).encode())
+        digest.update(np.ascontiguousarray(self.train).data)
+        digest.update(np.ascontiguousarray(self.valid).data)
+        return digest.hexdigest()[:32]
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """What each split's scores are stored under, beside the fit's key."""
+        return {
+            split: hashlib.sha256(np.ascontiguousarray(ids).data).hexdigest()[:16]
+            for split, ids in self.splits.items()
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    spec: Spec
+    parts: tuple["Node", ...]
+    data: str  # the key of its `Data`
+    splits: tuple[str, ...]  # that it scores
+    seed: int
+    device: str
+    request: str  # a hash of what was asked for
+    key: str  # the same, or one for this run alone where the fit must not be kept
+
+    def walk(self) -> list["Node"]:
+        """Parts first, each once."""
+        found: dict[str, Node] = {}
+
+        def visit(node: Node) -> None:
+            if node.key not in found:
+                for part in node.parts:
+                    visit(part)
+                found[node.key] = node
+
+        visit(self)
+        return list(found.values())
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether it is worth sending to a machine that has none of this one's files."""
+        if self.spec.is_combination:
+            return False
+        return all(registry.is_ours(s.family) and not s.paths() for s in self.spec.walk())

@@ -1,0 +1,260 @@
+"""Bits per byte is the length of a real code, whatever the tokens."""
+
+import csv
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from arithmetic_coder import Decoder, Encoder
+from support import (
+    TINY_NPLM,
+    english,
+    require_data,
+    sentences,
+    write,
+    write_corpus,
+    write_sentencepiece,
+)
+
+import lmduel
+from lmduel.baselines.speller import Speller
+from lmduel.corpora.options import RowOptions
+from lmduel.corpora.spelling import letters_of
+from lmduel.corpora.tokens import EOS, UNK
+from lmduel.corpora.views import Views
+
+pytestmark = pytest.mark.usefixtures("no_plots")
+UNSEEN = ["the zyzzyva paid 7,041 € for ﬁne Żółć 語 🐢 .", "a <unk> and a ▁ and <0x41> <UNK> ."]
+
+
+def compress(model, speller, words):
+    encoder, ids = Encoder(), model.vocabulary.lookup(words)
+    for at, word in enumerate(words):
+        encoder.put(model.distribution(ids[:at]), ids[at])
+        if ids[at] == UNK:
+            choices = [*speller.written, None]
+            chosen = word if word in speller.written else None
+            encoder.put([*speller.written.values(), speller.spelled], choices.index(chosen))
+            letters = [] if chosen else letters_of([word])
+            for place, letter in enumerate(letters):
+                encoder.put(speller.letters.distribution(letters[:place]), letter)
+    return encoder.finish()
+
+
+def decompress(model, speller, data, line_count):
+    def spelled():
+        chosen = decoder.get([*speller.written.values(), speller.spelled])
+        if chosen < len(speller.written):
+            return list(speller.written)[chosen]
+        letters = []
+        while EOS not in letters:
+            letters.append(decoder.get(speller.letters.distribution(np.array(letters, np.int32))))
+        word = bytes(letter - 2 for letter in letters[:-1]).replace(b"\xff", b"<unk>")
+        return word.decode().replace(" ", "▁")
+
+    decoder, ids, lines = Decoder(data), [], [[]]
+    while len(lines) <= line_count:
+        ids.append(decoder.get(model.distribution(np.array(ids, np.int32))))
+        if ids[-1] == EOS:
+            lines.append([])
+        else:
+            lines[-1].append(spelled() if ids[-1] == UNK else model.vocabulary.words[ids[-1]])
+    return "".join(f"{line}\n" for line in model.vocabulary.tokenizer.join(lines[:-1])).encode()
+
+
+@pytest.mark.parametrize(
+    ("family", "tokens", "verbatim"),
+    [
+        ("kn:n=3", "corpus", False),
+        ("kn:n=3", "words", False),
+        ("kn:n=4", "bpe-400", False),
+        ("kn:n=3", "sp.model", False),
+        ("kn:n=5", "chars", False),
+        ("kn:n=5", "bytes", False),
+        (TINY_NPLM, "words", False),
+        ("katz+cache:n=2", "bpe-300", False),
+        ("kn:n=3", "corpus", True),
+        ("kn:n=3", "sp.model", True),
+    ],
+)
+def test_an_arithmetic_coder_reaches_the_reported_length(family, tokens, verbatim):
+    lines = english()
+    test = [*lines[330:336], *UNSEEN, *(["\tx  = '<s>' \r", "", " </s>"] if verbatim else [])]
+    write_corpus([*lines[:300], "it is <unk> ."], lines[300:330], test)
+    write_sentencepiece(lines[:300])
+    spec, corpus = f"{family},tokens={tokens}", lmduel.load_corpus("c", verbatim=verbatim)
+    run, views = lmduel.run(corpus, models=[spec]), Views(corpus)
+    model, view = lmduel.export(run, spec).model, views.view(RowOptions(), views.pieces(tokens))
+    speller, text = Speller(view.spelling), view.texts["test"].tokens
+
+    data = compress(model, speller, [text.words[number] for number in text.ids])
+    original = Path("c/test.txt").read_bytes()
+    assert decompress(model, speller, data, len(test)) == original
+    assert len(data) == pytest.approx(run.table.test_bpb[0] * len(original) / 8, abs=2)
+    assert (run.table.unknown_rate[0] == 0) == (tokens == "bytes" or "bpe" in tokens)
+
+
+def inflected(count):
+    """Few stems, each with a number, a case that follows the word before, and a clitic."""
+    rng = np.random.RandomState(0)
+    syllables = [c + v for c in "ptkmnslrvj" for v in "aeiouäö"]
+    stems = ["".join(rng.choice(syllables, rng.randint(2, 4))) for _ in range(150)]
+    cases, zipf = ["", "n", "ssa", "sta", "lle", "lla", "ksi", "na"], 1 / np.arange(1, 151)
+    lines = []
+    for _ in range(count):
+        chosen = rng.choice(150, rng.randint(4, 10), p=zipf / zipf.sum())
+        words = [
+            stems[stem] + rng.choice(["", "i"]) + cases[before % 8] + rng.choice(["", "", "kin"])
+            for before, stem in zip([0, *chosen], chosen, strict=False)
+        ]
+        lines.append(" ".join(words))
+    return lines
+
+
+def test_a_smaller_vocabulary_lowers_perplexity_but_costs_bits():
+    run = lmduel.run(inflected(4000), models=["kn", "kn:max_vocab=1000", "kn:max_vocab=300"])
+    assert run.table.vocabulary[0] > 2000 and run.table.test_ppl.is_monotonic_decreasing
+    assert run.table.test_bpb.is_monotonic_increasing
+    assert "Best on validation: kn." in repr(run)
+
+
+def test_the_reference_figures_on_sotu_raw():
+    expected = {
+        "kn:n=6,tokens=bytes": (1.624, 1.577),
+        "kn:n=6,tokens=bpe-4000": (1.460, 1.405),
+        "kn:n=5,tokens=words": (1.452, 1.397),
+    }
+    run = lmduel.run("sotu-raw", models=list(expected))
+    assert run.results.corpus.bytes == {"valid": 473_241, "test": 468_859}
+    for row in run.results.rows:
+        assert (row.valid_bpb, row.test_bpb) == pytest.approx(expected[row.name], rel=0.003)
+
+
+def test_without_unknown_words_bits_follow_from_perplexity():
+    write_corpus(["a bb", "bb é"] * 9, ["a bb"], ["é a", "bb"])
+    row = lmduel.run("c", models=["wb"]).results.rows[0]
+    assert row.test_bpb == pytest.approx(5 * math.log2(row.test_ppl) / 8)
+    assert row.test_word_ppl == pytest.approx(row.test_ppl)
+
+
+def test_a_written_unk_costs_next_to_nothing_to_spell(ptb):
+    require_data("ptb")
+    row = lmduel.run(ptb, models=["kn:n=5"]).results.rows[0]
+    assert (row.test_ppl, row.test_word_ppl) == pytest.approx((141.186, 141.186), abs=0.02)
+
+
+@pytest.fixture
+def mixed(text_file):
+    models = ["kn:n=2,tokens=bytes", "kn", "kn:n=5,tokens=chars", "kn:max_vocab=30"]
+    return lmduel.run(text_file, models=models, tests=[write("o.txt", sentences(9, 1))], out="r")
+
+
+def test_rows_with_different_tokens_are_ranked_by_bits_and_show_no_perplexity_per_token(mixed):
+    report, table = Path("r/report.md").read_text("utf-8"), mixed.table.sort_values("valid_bpb")
+    names = [line.split()[0] for line in repr(mixed).split("\n\n") for line in line.split("\n")]
+    assert [name for name in names if name in set(table.name)][:4] == list(table.name)
+    for row in mixed.results.rows:
+        assert f"{row.test_bpb:.3f}" in report and f"{row.other_tests_bpb['o.txt']:.3f}" in report
+        if row.signature != mixed.results.corpus.signature:
+            assert lmduel.reports.document.perplexity_text(row.test_ppl) not in report
+    with Path("r/results.csv").open() as file:
+        assert [
+            row["tokens"] for row in csv.DictReader(file)
+        ] == "bytes corpus chars corpus".split()
+
+
+def test_rows_that_share_tokens_keep_the_papers_table(text_file):
+    for tokens in ("corpus", "bytes"):
+        run = lmduel.run(text_file, models=[f"kn:tokens={tokens}", f"wb:tokens={tokens}"])
+        heading = next(line for line in repr(run).splitlines() if line.startswith("model"))
+        assert heading.split()[7:11] == ["train", "valid", "test", "bits/byte"]
+        assert run.results.rows[0].signature in repr(run)
+
+
+def test_size_is_nearly_that_of_the_exported_file(text_file):
+    run = lmduel.run(text_file, models=["kn:n=4", "(kn+class)+kn"])
+    for row in run.results.rows:
+        lmduel.export(run, row.name, "m.lm")
+        assert row.size_bytes == pytest.approx(Path("m.lm").stat().st_size, rel=0.05)
+
+
+@pytest.mark.parametrize("boundaries", ["lines", "none"])
+def test_an_interval_across_tokenisers_pairs_the_same_stretches_of_text(boundaries):
+    """Unpaired, these two nearly equal codes would have an interval several percent wide."""
+    lines = [line.replace("e", "é") if k % 90 < 40 else line for k, line in enumerate(english())]
+    models = ["kn:n=4,tokens=bytes", "kn:n=4,tokens=chars"]
+    run = lmduel.run(lines[:2000], models=models, sentences=boundaries)
+    (one,) = run.results.comparisons
+    bits = run.table.set_index("name").test_bpb
+    assert one.measure == "bpb" and one.ratio == bits[one.baseline] / bits[one.contender]
+    assert one.interval[0] < one.ratio < one.interval[1] < one.interval[0] + 0.03
+
+
+def test_the_interval_in_bits_covers_the_ratio_on_a_far_larger_text():
+    write_corpus(sentences(300), sentences(30, 1), sentences(8000, 2))
+    models = ["kn:n=2", "kn:n=3,tokens=bytes"]
+    truth, covered = lmduel.run("c", models=models).results.comparisons[0].ratio, 0
+    for seed in range(3, 33):
+        write("c/test.txt", sentences(200, seed))
+        low, high = lmduel.run("c", models=models).results.comparisons[0].interval
+        covered += low <= truth <= high
+    assert covered >= 25
+
+
+def suite_of(tokens):
+    return write("s.toml", ["[[row]]", 'name = "A"', f'model = "kn:n=3,tokens={tokens}"'])
+
+
+def test_the_gate_and_history_follow_a_row_across_tokenisers(text_file, cli):
+    for tokens in ("corpus", "bytes"):
+        lmduel.add_to_history(
+            lmduel.run(text_file, suite=suite_of(tokens), out=tokens), commit=tokens
+        )
+    words, letters = (lmduel.report(name).results.rows[0] for name in ("corpus", "bytes"))
+    assert letters.test_ppl < words.test_ppl and letters.test_bpb > words.test_bpb
+    (worse,), (better,) = (
+        lmduel.check(*pair).verdicts for pair in [("bytes", "corpus"), ("corpus", "bytes")]
+    )
+    assert (worse.outcome, worse.after, better.outcome) == (
+        "regressed",
+        letters.test_bpb,
+        "improved",
+    )
+    assert "bits per byte" in cli("check", "bytes", "--against", "corpus", status=1).out
+    assert list(lmduel.history().moves.before_bpb) == [words.test_bpb]
+    assert f"bits per byte {words.test_bpb:.3f} to" in cli("history", "show", "--plot=h.png").out
+
+
+def test_the_gate_notices_dearer_spelling_under_an_equal_perplexity():
+    lines = english()[:400]
+    write_corpus(lines[:300], lines[300:350], lines[350:])
+    lmduel.run("c", models=["kn"], out="before")
+    corpus = lmduel.load_corpus("c")
+    known = set(corpus.vocabulary.words)
+    write(
+        "c/train.txt",
+        [" ".join(w if w in known else w[::-1] + "q" for w in s.split()) for s in lines[:300]],
+    )
+    (verdict,) = lmduel.check(lmduel.run("c", models=["kn"]), "before").verdicts
+    assert (verdict.outcome, verdict.measure) == ("regressed", "bpb")
+
+
+def test_a_sweep_over_vocabularies_chooses_by_bits(text_file):
+    rows = [
+        "[[row]]",
+        'model = "kn"',
+        'sweep = {max_vocab = [5, 500], tokens = ["corpus", "bytes"]}',
+    ]
+    run = lmduel.run(text_file, suite=write("s.toml", rows), out="r")
+    (row,) = run.results.rows
+    assert row.vocabulary > 100 and row.valid_bpb == min(row.sweep_bpb.values()) and not row.sweep
+    assert "validation bits per byte" in Path("r/report.md").read_text("utf-8")
+
+
+def test_studies_across_tokens_are_in_bits(text_file):
+    models = ["kn", "kn:n=5,tokens=bytes"]
+    curve = lmduel.learning_curve(text_file, models=models, points=2)
+    assert "Test bits per byte" in repr(curve) and f"{curve.table.test_bpb[1]:.3f}" in repr(curve)
+    transfer = lmduel.transfer([text_file, write("e.txt", english()[:200])], models=models)
+    assert transfer.table.ratio[5] == transfer.table.test_bpb[5] / transfer.table.test_bpb[7] > 1
