@@ -10,7 +10,6 @@ from arithmetic_coder import Decoder, Encoder
 from support import (
     TINY_NPLM,
     english,
-    require_data,
     sentences,
     write,
     write_corpus,
@@ -96,18 +95,18 @@ def test_an_arithmetic_coder_reaches_the_reported_length(family, tokens, verbati
 
 
 def inflected(count):
-    """Few stems, each with a number, a case that follows the word before, and a clitic."""
+    """Each word is a stem that the last one favours, a number, a case that agrees, and a clitic."""
     rng = np.random.RandomState(0)
     syllables = [c + v for c in "ptkmnslrvj" for v in "aeiouäö"]
-    stems = ["".join(rng.choice(syllables, rng.randint(2, 4))) for _ in range(150)]
-    cases, zipf = ["", "n", "ssa", "sta", "lle", "lla", "ksi", "na"], 1 / np.arange(1, 151)
+    stems = ["".join(rng.choice(syllables, rng.randint(2, 5))) for _ in range(200)]
+    cases, zipf = ["", "n", "ssa", "sta", "lle", "lla", "ksi", "na"], 1 / np.arange(1, 201)
+    favoured = rng.choice(200, (200, 4), p=zipf / zipf.sum())
     lines = []
     for _ in range(count):
-        chosen = rng.choice(150, rng.randint(4, 10), p=zipf / zipf.sum())
-        words = [
-            stems[stem] + rng.choice(["", "i"]) + cases[before % 8] + rng.choice(["", "", "kin"])
-            for before, stem in zip([0, *chosen], chosen, strict=False)
-        ]
+        stem, case, words = rng.randint(200), rng.choice(cases), []
+        for _ in range(rng.randint(4, 10)):
+            stem = rng.choice(favoured[stem]) if rng.rand() < 0.8 else rng.randint(200)
+            words.append(stems[stem] + rng.choice(["", "", "i"]) + case + "kin" * (stem % 5 == 0))
         lines.append(" ".join(words))
     return lines
 
@@ -139,7 +138,6 @@ def test_without_unknown_words_bits_follow_from_perplexity():
 
 
 def test_a_written_unk_costs_next_to_nothing_to_spell(ptb):
-    require_data("ptb")
     row = lmduel.run(ptb, models=["kn:n=5"]).results.rows[0]
     assert (row.test_ppl, row.test_word_ppl) == pytest.approx((141.186, 141.186), abs=0.02)
 
@@ -181,14 +179,28 @@ def test_size_is_nearly_that_of_the_exported_file(text_file):
 
 @pytest.mark.parametrize("boundaries", ["lines", "none"])
 def test_an_interval_across_tokenisers_pairs_the_same_stretches_of_text(boundaries):
-    """Unpaired, these two nearly equal codes would have an interval several percent wide."""
-    lines = [line.replace("e", "é") if k % 90 < 40 else line for k, line in enumerate(english())]
+    """Spans that did not pair up would give these nearly equal codes a wide interval."""
+    lines = [line if k % 90 < 40 else "we must act ." for k, line in enumerate(english()[:2000])]
     models = ["kn:n=4,tokens=bytes", "kn:n=4,tokens=chars"]
-    run = lmduel.run(lines[:2000], models=models, sentences=boundaries)
+    run = lmduel.run(lines, models=models, sentences=boundaries)
     (one,) = run.results.comparisons
     bits = run.table.set_index("name").test_bpb
     assert one.measure == "bpb" and one.ratio == bits[one.baseline] / bits[one.contender]
-    assert one.interval[0] < one.ratio < one.interval[1] < one.interval[0] + 0.03
+    assert one.interval[0] < one.ratio < one.interval[1] < one.interval[0] + 0.005
+
+
+@pytest.mark.parametrize("tokens", ["corpus", "words", "bytes", "bpe-300"])
+def test_tokens_end_where_their_lines_do(tokens):
+    views = Views(corpus := lmduel.load_corpus([*english()[:100], "Żółć 語 🐢 ."]))
+    view, sizes = (
+        views.view(RowOptions(), views.pieces(tokens)),
+        corpus.texts["test"].measure.line_sizes,
+    )
+    ends = view.texts["test"].token_ends(sizes)
+    assert (
+        ends[view.events["test"] == EOS] == pytest.approx(np.cumsum(sizes))
+        and (np.diff(ends) > 0).all()
+    )
 
 
 def test_the_interval_in_bits_covers_the_ratio_on_a_far_larger_text():

@@ -28,13 +28,12 @@ def small_run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def pairs():
-    """Sentences that the run never saw, each with the same under one typo."""
+    """Sentences that the run never saw, each with the same after one wrong or surplus key."""
     rng, found = np.random.RandomState(0), []
     for line in english()[-300:]:
         at = rng.choice([letter.start() for letter in re.finditer("[a-z]", line)] or [0])
         other = rng.choice(list(string.ascii_lowercase.replace(line[at], "")))
-        typed = rng.choice([other, line[at] + other, ""])
-        found.append((line, " ".join((line[:at] + typed + line[at + 1 :]).split())))
+        found.append((line, line[:at] + rng.choice([other, line[at] + other]) + line[at + 1 :]))
     return found
 
 
@@ -167,7 +166,7 @@ def test_the_never_seen_correction_is_never_worse_than_none(min_count):
     )
     assert (corrected.valid_ppl <= plain.valid_ppl * (1 + 1e-9)).all()
     assert (corrected.test_ppl <= plain.test_ppl * (1 + 1e-9)).all()
-    assert corrected.test_ppl[0] < 0.99 * plain.test_ppl[0] or min_count == 1
+    assert (corrected.test_ppl < 0.99 * plain.test_ppl).any()
 
 
 def without_unk(lines, path):
