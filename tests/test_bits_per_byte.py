@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -106,7 +107,9 @@ def inflected(count):
         stem, case, words = rng.randint(200), rng.choice(cases), []
         for _ in range(rng.randint(4, 10)):
             stem = rng.choice(favoured[stem]) if rng.rand() < 0.8 else rng.randint(200)
-            words.append(stems[stem] + rng.choice(["", "", "i"]) + case + "kin" * (stem % 5 == 0))
+            words.append(
+                stems[stem] + rng.choice(["", "", "i"]) + case + ("" if stem % 5 else "kin")
+            )
         lines.append(" ".join(words))
     return lines
 
@@ -180,7 +183,8 @@ def test_size_is_nearly_that_of_the_exported_file(text_file):
 @pytest.mark.parametrize("boundaries", ["lines", "none"])
 def test_an_interval_across_tokenisers_pairs_the_same_stretches_of_text(boundaries):
     """Spans that did not pair up would give these nearly equal codes a wide interval."""
-    lines = [line if k % 90 < 40 else "we must act ." for k, line in enumerate(english()[:2000])]
+    plain = (re.sub("[^a-z .]", "", line) for line in english()[:2000])
+    lines = [line if k % 90 < 40 else "we must act ." for k, line in enumerate(plain)]
     models = ["kn:n=4,tokens=bytes", "kn:n=4,tokens=chars"]
     run = lmduel.run(lines, models=models, sentences=boundaries)
     (one,) = run.results.comparisons

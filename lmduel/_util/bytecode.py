@@ -32,10 +32,9 @@ def path_of(module: str) -> Path:
     return PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
 
 
-@cache
-def all_modules() -> frozenset[str]:
+def all_modules() -> tuple[str, ...]:
     paths = (path.relative_to(PACKAGE.parent) for path in PACKAGE.rglob("*.py"))
-    return frozenset(".".join(path.with_suffix("").parts) for path in paths)
+    return tuple(sorted(".".join(path.with_suffix("").parts) for path in paths))
 
 
 @cache
@@ -55,12 +54,28 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 @cache
 def _imports(module: str) -> frozenset[str]:
     """An import leaves the module's name among a code object's names, and what it takes too."""
-    found = set()
+    found: set[str] = set()
     for code in _code_objects(module):
         for name in code.co_names:
-            if name.startswith("lmduel."):
-                found |= {name, *(f"{name}.{taken}" for taken in code.co_names)}
-    return all_modules() & found
+            if name.partition(".")[0] == "lmduel":
+                found |= _named(name, code.co_names)
+    return frozenset(found)
+
+
+def _named(imported: str, taken: tuple[str, ...]) -> set[str]:
+    if _is_module(imported):
+        return {imported}
+    return {f"{imported}.{name}" for name in _listing(imported).intersection(taken)}
+
+
+@cache
+def _is_module(name: str) -> bool:
+    return name != "lmduel" and path_of(name).is_file()
+
+
+@cache
+def _listing(package: str) -> frozenset[str]:
+    return frozenset(path.stem for path in path_of(package).with_suffix("").glob("*.py"))
 
 
 @cache

@@ -61,7 +61,7 @@ def _users_code(family: str) -> str | None:
         return None
     installed = sorted(path.name for place in sys.path for path in Path(place).glob("*.dist-info"))
     files = [file_digest(path) for path in (*modules, *declared)]
-    return digest([digest_of(tuple(sorted(all_modules()))), installed, files])
+    return digest([digest_of(all_modules()), installed, files])
 
 
 def _declared_files(family: str, folder: Path) -> list[Path]:
