@@ -119,11 +119,6 @@ def test_a_rows_training_text_stands_for_the_training_split():
     assert (own.test_ppl, own.test_bpb) == (usual.test_ppl, usual.test_bpb)
 
 
-def test_a_training_text_that_holds_the_test_split_is_named(text_file):
-    run = lmduel.run(text_file, models=["kn", f"kn:train={text_file}"])
-    assert "100% of test sentences are also in the training text of kn:train" in repr(run)
-
-
 def test_a_suites_files_are_beside_it(text_file):
     write("suite/own.txt", sentences(100, 5))
     write("suite/t.json", [pieces_named("bpe-300").definition])

@@ -6,7 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import TINY_NPLM, assert_is_distribution, figures, fitted, sentences, shortened, write
+from support import (
+    TINY_NPLM,
+    assert_is_distribution,
+    figures,
+    fitted,
+    sentences,
+    shortened,
+    write,
+    write_corpus,
+)
 
 import lmduel
 from lmduel import InputError
@@ -198,11 +207,39 @@ def test_seeds_give_mean_and_spread_and_a_run_repeats_from_its_results(text_file
     )
 
 
-def test_a_repeat_on_changed_text_is_refused():
-    run = lmduel.run(write("t.txt", sentences(100)), models=["kn"])
-    write("t.txt", sentences(100, seed=1))
-    with pytest.raises(InputError, match="has changed since"):
+@pytest.mark.parametrize(
+    ("split", "old", "new", "cause"),
+    [
+        ("train", "b0", "zz", "vocabularies"),
+        ("train", "b0 d0", "d0 b0", "training text"),
+        ("train", "once", "other", "training text"),
+        ("test", "b0 d0", "d0 b0", "scored events"),
+        ("test", "once", "other", "test text"),
+    ],
+)
+def test_a_repeat_on_changed_text_is_refused(split, old, new, cause):
+    write_corpus(*([*sentences(100, seed), "b0 d0 once"] for seed in range(3)))
+    run = lmduel.run("c", models=["kn"])
+    assert figures(lmduel.run(suite=run)) == figures(run)
+    write(f"c/{split}.txt", [Path(f"c/{split}.txt").read_text().replace(old, new)])
+    with pytest.raises(InputError, match=f"has changed since.*{cause}"):
         lmduel.run(suite=run)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_shown"),
+    [
+        ({}, True),
+        ({"min_count": 3}, True),
+        ({"min_count": 50}, False),
+        ({"lowercase": False}, False),
+        ({"never_seen": True}, False),
+    ],
+)
+def test_published_figures_stand_only_beside_their_own_protocol(options, is_shown):
+    rows = ['corpus = "sotu"', "[[row]]", 'model = "kn:n=1"', "published = {test = 987.6}"]
+    run = lmduel.run(suite=write("s.toml", rows), **options)
+    assert ("987.6" in (run.folder / "report.md").read_text("utf-8")) == is_shown
 
 
 def test_a_sweep_chooses_on_validation_and_feeds_mixtures(corpus):

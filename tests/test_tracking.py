@@ -122,3 +122,41 @@ def test_history_names_planted_steps_in_noise(cli, text_file):
     assert "at c12" in cli("history", "show", "--plot", "h.svg").out and Path("h.svg").exists()
     write("lmduel-history.jsonl", [before, "<<<<<<< HEAD"])
     assert "line 42" in cli("history", "show", status=2).err
+
+
+SEEDED = """
+import numpy as np, lmduel, smoothing
+class Own(lmduel.Model):
+    seeded = True
+    def fit(self, data):
+        counts = np.bincount(data.train, minlength=len(self.vocabulary))
+        counts = counts + smoothing.K * 1 + data.seed / 100
+        self.probs = counts / counts.sum()
+    def log_probs(self, ids): return np.log(self.probs[ids])
+    def distribution(self, history): return self.probs
+"""
+CHANGES = {"model/own.py": SEEDED.replace("K * 1", "K * 500"), "model/smoothing.py": "K = 500.0"}
+
+
+@pytest.fixture(params=CHANGES)
+def stale(request, cli, text_file):
+    """A run and its baseline, after which one of the model's files has changed."""
+    write("model/own.py", [SEEDED])
+    write("model/smoothing.py", ["K = 1"])
+    cli("run", text_file, "--model=model/own.py:Own", "--out=r")
+    cli("baseline", "r", "--out=base.json")
+    cli("check", "r", "--against=base.json")
+    return write(request.param, [CHANGES[request.param]]).name
+
+
+def test_a_stale_run_is_not_checked(stale, cli, monkeypatch):
+    monkeypatch.chdir("model")
+    assert f"{stale} has changed" in cli("check", "../r", "--against=../base.json", status=2).err
+
+
+def test_a_baseline_holds_its_runs_figures_or_is_refused(stale, cli):
+    before = Path("base.json").read_bytes()
+    assert "--seeds 1" in cli("baseline", "r", "--out=base.json", status=2).err
+    assert Path("base.json").read_bytes() == before
+    cli("baseline", "r", "--out=base.json", "--seeds=1")
+    assert read_results("base.json").rows[0].test_ppl == read_results("r").rows[0].test_ppl

@@ -7,7 +7,8 @@ from typing import Any
 
 from lmduel._util.files import PathLike
 from lmduel.corpora.corpus import Corpus
-from lmduel.corpora.loading import load_corpus, read_test_set
+from lmduel.corpora.loading import is_named, load_corpus, read_test_set
+from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source
 from lmduel.corpora.view import signature_difference
@@ -43,9 +44,15 @@ def choose_suite(
     else:
         chosen = load_suite(suite or "standard")
     chosen = chosen.with_models(models).resolved()
-    return Choice(
-        chosen.model_copy(update={"never_seen": never_seen or chosen.never_seen}), earlier
-    )
+    if never_seen and not chosen.never_seen:
+        chosen = _unpublished(chosen).model_copy(update={"never_seen": True})
+    return Choice(chosen, earlier)
+
+
+def _unpublished(suite: Suite) -> Suite:
+    """For a run that departs from the protocol that the published figures are of."""
+    rows = [row.model_copy(update={"published": {}}) for row in suite.rows]
+    return suite.model_copy(update={"rows": rows})
 
 
 def seed_list(seed: int | None, seeds: int | None, earlier: Results | None = None) -> list[int]:
@@ -69,15 +76,28 @@ def make_request(
     if source is None:
         source = earlier.corpus.name if earlier else suite.corpus or "sotu"
     corpus = source if isinstance(source, Corpus) else load_corpus(source, **options)
-    if earlier and is_repeat and not given and corpus.signature != earlier.corpus.signature:
-        difference = signature_difference(corpus.signature, earlier.corpus.signature)
+    if earlier and is_repeat and not given and (change := _change_since(earlier, corpus)):
         raise InputError(
-            f"the corpus {corpus.name} has changed since that run: {difference}; "
+            f"the corpus {corpus.name} has changed since that run: {change}; "
             f"to run on it as it is now, write lmduel run {corpus.name} --suite ..."
         )
+    usual = NAMED[corpus.name].options if is_named(corpus.name) else TextOptions()
+    expected, how_saved = usual.overridden(**suite.text), {"encoding", "column"}
+    if corpus.options.model_dump(exclude=how_saved) != expected.model_dump(exclude=how_saved):
+        suite = _unpublished(suite)
     accuracy = False
     if earlier and is_repeat:
         tests, accuracy = [*earlier.corpus.other_tests, *tests], bool(earlier.accuracy_sample)
     if tests:
         corpus = corpus.with_texts({f"test {test}": read_test_set(test, corpus) for test in tests})
     return Request(corpus, suite, options=options, accuracy=accuracy)
+
+
+def _change_since(earlier: Results, corpus: Corpus) -> str | None:
+    then = earlier.corpus
+    if corpus.signature != then.signature:
+        return signature_difference(corpus.signature, then.signature)
+    if then.text_signature not in (None, corpus.text_signature):
+        return "the validation or test text differs"
+    is_same = then.train_text_hash in (None, corpus.view.train_text_hash)
+    return None if is_same and then.train_hash == corpus.train_hash else "the training text differs"

@@ -1,5 +1,6 @@
 """Run a suite, render it again, and take a model out of it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -78,14 +79,21 @@ def run(
     chosen_seeds = seed_list(seed, seeds, choice.earlier)
     request = make_request(corpus, choice, tests, text)
     accuracy |= request.accuracy
-    request = replace(request, seeds=chosen_seeds, device=device, accuracy=accuracy, verify=verify)
+    request = replace(
+        request,
+        seeds=chosen_seeds,
+        device=device,
+        accuracy=accuracy,
+        verify=verify,
+        jobs=1 if scheduler else jobs,
+    )
     with Store.opened(cache) as store:
         runner = Runner(request, store)
         require_writable(store.folder)
         require_writable(Path("runs" if out is None else out))
         if out is not None:
             run_folder.require_free(Path(out), runner, overwrite)
-        results = runner.run(jobs, scheduler)
+        results = runner.run(scheduler)
         if results.interrupted and (cache or not results.finished):
             raise KeyboardInterrupt(CARRIES_ON * cache)
         folder = run_folder.new_folder(request.corpus.name) if out is None else Path(out)
@@ -94,6 +102,10 @@ def run(
         if there and (results.interrupted or has_changed):
             folder = run_folder.new_folder(request.corpus.name)  # those results must not be lost
         progress.report("writing the report")
+        results.model_files = {
+            os.path.relpath(path.resolve(), folder.resolve()): digest
+            for path, digest in sorted(runner.model_files.items())
+        }
         run_folder.write_run(results, runner, folder)
     if results.interrupted:
         raise KeyboardInterrupt(f"the finished rows are in {folder}")

@@ -1,5 +1,6 @@
 """Guard perplexity: baselines, the check against one, and history."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -9,11 +10,13 @@ from lmduel._util.frames import DataFrame, frame
 from lmduel.api.requests import Choice, make_request, seed_list
 from lmduel.api.run_folder import models_of
 from lmduel.errors import InputError, ModelError
+from lmduel.harness.cache.fingerprint import file_digest
 from lmduel.harness.cache.store import Store
 from lmduel.harness.regression import history as record
-from lmduel.harness.regression.gate import Verdict, judge
+from lmduel.harness.regression.gate import DETERMINISTIC, Verdict, judge
 from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
 from lmduel.harness.runner import Runner
+from lmduel.harness.specs.user_files import forget_files
 from lmduel.reports.plots import history_plot, save_plot
 from lmduel.reports.terminal import plain_text
 from lmduel.reports.tracking import check_markdown, history_sections
@@ -42,6 +45,7 @@ class Check:
 def check(run: PathLike, against: PathLike, tolerances: Mapping[str, float] | None = None) -> Check:
     """Raises `InputError` where there is nothing comparable."""
     now, before = read_results(run), read_results(against)
+    _require_current(now, results_path(run))
     remarks = []
     if now.corpus.train_hash != before.corpus.train_hash:
         sizes = [results.corpus.tokens["train"] for results in (before, now)]
@@ -49,6 +53,16 @@ def check(run: PathLike, against: PathLike, tolerances: Mapping[str, float] | No
     if results_path(run).samefile(results_path(against)):
         remarks.append("The run is its own baseline.")
     return Check(judge(now, before, dict(tolerances or {})), remarks)
+
+
+def _require_current(results: Results, path: Path) -> None:
+    """A file that is not there says nothing: the run may have come from another machine."""
+    for name, digest in results.model_files.items():
+        file = path.resolve().parent / name
+        if file.exists() and file_digest(file) != digest:
+            raise InputError(
+                f"{Path(name).name} has changed since the run {path.parent} was made; run it again"
+            )
 
 
 def assert_no_regression(
@@ -73,11 +87,8 @@ def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "aut
             raise InputError(f"{path} exists and is not a baseline; choose another --out") from None
     wanted = seed_list(None, seeds, results)
     if len(results.seeds) < seeds and any(row.seeded for row in results.rows):
-        request = make_request(None, Choice(results.suite, results), (), {})
-        with Store.opened(cached=True) as store:
-            results = Runner(replace(request, seeds=wanted, device=device), store).run()
-        if results.interrupted:
-            raise KeyboardInterrupt("the baseline is as it was")
+        results = _with_seeds(results, wanted, device)
+    results.model_files = {}  # a baseline is meant to outlive them
     for row in results.rows:
         if row.error:
             raise ModelError(f"{row.name} failed, so the run cannot be a baseline: {row.error}")
@@ -89,6 +100,30 @@ def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "aut
     results.suite = results.suite.model_copy(update={"rows": rows})
     results.write(path)
     return results
+
+
+def _with_seeds(run: Results, seeds: list[int], device: str) -> Results:
+    """The same run with more seeds. Today's code and files must still give the run's figures."""
+    forget_files()
+    request = make_request(None, Choice(run.suite, run), (), {})
+    with Store.opened(cached=True) as store:
+        again = Runner(replace(request, seeds=seeds, device=device), store).run()
+    if again.interrupted:
+        raise KeyboardInterrupt("the baseline is as it was")
+    for before, now in zip(run.rows, again.rows, strict=True):
+        if before.error:
+            raise ModelError(
+                f"{before.name} failed, so the run cannot be a baseline: {before.error}"
+            )
+        for old, new in zip(before.seeds, now.seeds, strict=False):
+            pairs = (old.valid_ppl, new.valid_ppl), (old.test_ppl, new.test_ppl)
+            if not all(math.isclose(*pair, rel_tol=DETERMINISTIC) for pair in pairs):
+                raise InputError(
+                    f"{before.name} gave {old.test_ppl:.6g} then and {new.test_ppl:.6g} now, so "
+                    "more seeds would be of another model; run it again, or keep the run's own "
+                    f"figures with --seeds {len(run.seeds)}"
+                )
+    return again
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.threads import spans
+from lmduel.corpora.overlap import Passages, run_length_for
 from lmduel.corpora.spelling import Spelling
 from lmduel.corpora.text import Text
 from lmduel.corpora.tokens import UNK
@@ -51,7 +52,9 @@ class View:
         """The share of test sentences that are also in the training text."""
         if self.vocabulary.eos < 0:
             return None
-        return self.texts["test"].tokens.share_also_in(self.texts["train"].tokens)
+        length = run_length_for(self.texts["test"])
+        train, test = (Passages(self.texts[split].tokens, length) for split in ("train", "test"))
+        return test.within(train).lines
 
     @cached_property
     def seen_only(self) -> "View":
@@ -74,6 +77,14 @@ class View:
         for low, high in spans(0, len(ids), 1 << 20):
             digest.update(self._alphabetical_rank[ids[low:high]].data)
         return digest.hexdigest()
+
+    @cached_property
+    def train_text_hash(self) -> str:
+        """Unlike the hash of its events, it follows the words outside the vocabulary too."""
+        tokens = self.texts["train"].tokens
+        digest = hashlib.sha256(np.ascontiguousarray(tokens.ids).data)
+        digest.update("\n".join(tokens.words[: tokens.ids.max() + 1]).encode())
+        return digest.hexdigest()[:16]
 
     @cached_property
     def _alphabetical_rank(self) -> Array:

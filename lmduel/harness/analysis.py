@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
+from lmduel.baselines.ngrams.budget import require_room_to_count
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.view import View
@@ -14,8 +15,16 @@ from lmduel.harness.results import Comparison, Measure, Row
 from lmduel.model import Model
 
 ACCURACY_SAMPLE = 5000
+_TRIGRAM_BYTES = 44  # for each n-gram, at the peak
 _EDGES = [1, 4, 16, 128, 1024]
 _BANDS = ["never seen", "1-3", "4-15", "16-127", "128-1,023", "1,024+"]
+
+
+def require_room_for_trigram(view: View) -> None:
+    """Whatever its rows are, a run counts one to audit them and to break their figures down."""
+    job = "the trigram that every run counts"
+    train, eos = view.events["train"], view.vocabulary.eos
+    require_room_to_count(train, eos, 3, _TRIGRAM_BYTES, job, "use less text")
 
 
 class Breakdown:

@@ -32,6 +32,25 @@ class SeedResult(Record):
     model: str  # its key among the run's models
 
 
+class Leak(Record):
+    """How much of a scored split another text holds word for word."""
+
+    split: str  # valid, test, or "test NAME"
+    source: str  # train, valid, or a row's own file
+    tokens: float
+    lines: float | None = None
+
+    def __str__(self) -> str:
+        names = {"train": "the training text", "valid": "the validation text"}
+        split = {"valid": "validation", "test": "test"}.get(self.split)
+        split = split or self.split.removeprefix("test ")
+        source = names.get(self.source, self.source)
+        if self.lines and self.lines >= self.tokens / 2:
+            share = f"{self.tokens:.0%} of its tokens"
+            return f"{self.lines:.0%} of {split} sentences are also in {source} ({share})"
+        return f"{self.tokens:.0%} of the {split} text is also in {source}"
+
+
 class Row(Record):
     """Version 1 has no bits per byte, and all its rows have the corpus's tokens."""
 
@@ -74,8 +93,8 @@ class Row(Record):
     valid_word_ppl: float | None = None
     test_word_ppl: float | None = None
     size_bytes: int | None = None
-    overlap: float | None = None  # of test sentences with a training text of its own
     seeds: list[SeedResult] = []
+    leaks: list[Leak] = []  # into its own training text or file
     notes: list[str] = []
     weights: dict[str, float] = {}
     sweep: dict[str, float | None] = {}  # each candidate's, on validation, if they share tokens
@@ -114,14 +133,17 @@ class CorpusFacts(Record):
     options: dict[str, Any]
     signature: str  # of the corpus's own tokens, as the sizes below are
     text_signature: str | None = None
-    train_hash: str
+    train_hash: str  # of its events
+    train_text_hash: str | None = None
     vocabulary: int
     never_seen_words: int
     tokens: dict[str, int]
     bytes: dict[str, int] = {}
     words: dict[str, int] = {}
     unknown_rate: float
-    overlap: float | None
+    overlap: float | None  # the share of test sentences that are also in training
+    leaks: list[Leak] = []
+    repeated: float = 0.0  # the share of the training text in lines that it has had before
     other_tests: dict[str, float] = {}  # the unknown-word rate of each
     events_by_word_count: dict[str, int] = {}
     events_by_context_count: dict[str, int] = {}
@@ -143,6 +165,9 @@ class Results(Record):
     environment: dict[str, Any]
     rows: list[Row]
     comparisons: list[Comparison] = []
+    model_files: dict[
+        str, str
+    ] = {}  # hashes of the user's own, by their paths from the run's folder
 
     def row(self, name: str) -> Row:
         for row in self.rows:
@@ -160,6 +185,10 @@ class Results(Record):
     def measure(self) -> Measure:
         """What the rows are ranked by."""
         return "ppl" if share_tokens(self.rows) else "bpb"
+
+    @property
+    def has_corpus_tokens(self) -> bool:
+        return all(row.signature == self.corpus.signature for row in self.rows)
 
     def write(self, path: PathLike) -> None:
         current = self.model_copy(update={"format_version": FORMAT_VERSION})

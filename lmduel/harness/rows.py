@@ -138,8 +138,6 @@ class RowMaker:
             row.size_bytes = sum(metadata["bytes"] for metadata in kept)
             row.size_bytes += sum(len("\n".join(some).encode()) for some in words.values())
         row.notes = list(dict.fromkeys(note for metadata in kept for note in metadata["notes"]))
-        trained = (self.graph.view_of(one) for one in used if one.spec.row.train)
-        row.overlap = max((view.overlap or 0 for view in trained), default=None)
 
     def _unwidened(self, node: Node) -> Node:
         while node.spec.family == WIDENED:

@@ -5,29 +5,33 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lmduel._util import progress
+from lmduel._util.memory import shared_among
 from lmduel.baselines.arpa import kenlm_model
+from lmduel.baselines.arpa.imported import ImportedArpa
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.own import SPLITS
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.views import Views
 from lmduel.corpora.vocabulary import count_words
-from lmduel.harness import analysis, workers
-from lmduel.harness.cache.fingerprint import digest
+from lmduel.harness import analysis, leaks, workers
+from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
 from lmduel.harness.cache.store import Store
 from lmduel.harness.environment import describe_environment
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import TRAIN_SAMPLE, Graph
 from lmduel.harness.nodes import Node
 from lmduel.harness.outside_scores import OutsideSettings, read_scores
-from lmduel.harness.results import Comparison, CorpusFacts, Results, Row, share_tokens
+from lmduel.harness.results import Comparison, CorpusFacts, Leak, Results, Row, share_tokens
 from lmduel.harness.rows import RowMaker, mean
 from lmduel.harness.schedule import Schedule
+from lmduel.harness.specs import registry
 from lmduel.harness.specs.spec import Spec
 from lmduel.harness.specs.suite import Suite
 
@@ -46,6 +50,7 @@ class Request:
     options: dict[str, Any] = field(default_factory=dict)  # that the corpus was read with
     accuracy: bool = False
     verify: bool = False
+    jobs: int = 1
 
     @property
     def other_tests(self) -> list[str]:
@@ -71,15 +76,24 @@ class Runner:
         self.sweeps = request.suite.candidates()
         specs = [*request.suite.specs({}).values()]
         specs += [spec for sweep in self.sweeps.values() for spec in sweep.values()]
-        rows = [node for spec in specs for node in self._nodes(spec).values()]
-        for node in {node for row in rows for node in row.walk()}:
+        with shared_among(min(request.jobs, len(specs) * len(request.seeds))):
+            rows = [node for spec in specs for node in self._nodes(spec).values()]
+        nodes = {node for row in rows for node in row.walk()}
+        for node in nodes:
             self._check_outside_scores(node)
+        for view in {self.graph.view_of(node) for node in nodes}:
+            analysis.require_room_for_trigram(view)
+        self.model_files = {
+            path: file_digest(path)
+            for path in {path for node in nodes for path in _files_of(node.spec)}
+        }
         names = [row.name for row in request.suite.rows]
         tests = {
             split: text.measure.digest for split, text in corpus.texts.items() if split != "train"
         }
         self.digest = digest([names, request.seeds, [row.request for row in rows], tests])[:16]
         self.models: set[str] = set()  # the keys of the rows' models and their parts
+        self._leaks: dict[str, list[Leak]] = {}
 
     def _nodes(self, spec: Spec) -> dict[int, Node]:
         never_seen = self.request.suite.never_seen
@@ -94,14 +108,14 @@ class Runner:
             for split in node.splits:
                 read_scores(node.spec.settings, split, data.vocabulary, data.splits[split])
 
-    def run(self, jobs: int = 1, scheduler: str | None = None) -> Results:
+    def run(self, scheduler: str | None = None) -> Results:
         request, data, began = self.request, self.graph.data, time.perf_counter()
         with ExitStack() as stack:
             submit = None
             if scheduler:
                 submit = stack.enter_context(workers.cluster(data, self.store, scheduler))
-            elif jobs > 1:
-                submit = stack.enter_context(workers.processes(data, self.store, jobs))
+            elif request.jobs > 1:
+                submit = stack.enter_context(workers.processes(data, self.store, request.jobs))
             schedule = Schedule(Fitter(data, self.store), submit)
             maker = RowMaker(schedule, self.graph)
             tried = self._sweep(schedule)
@@ -119,6 +133,7 @@ class Runner:
                 self.models |= {
                     part.key for one in finished[row.name] for part in maker.in_use(one)
                 }
+                row.leaks = self._own_leaks(maker.in_use(finished[row.name][0]), schedule.fitter)
                 if row.audited and not schedule.interrupted:
                     self._examine(row, finished[row.name][0], schedule.fitter)
         facts = self._corpus_facts()
@@ -192,6 +207,17 @@ class Runner:
             breakdown.fill_in(row, scores[row.name])
         return analysis.compare(rows, "ppl", scores.__getitem__)
 
+    def _own_leaks(self, nodes: list[Node], fitter: Fitter) -> list[Leak]:
+        for node in (node for node in nodes if node.key not in self._leaks):
+            found, spec = [], node.spec
+            if spec.row.train:
+                found = leaks.own_text_leaks(self.graph.view_of(node), str(spec.row.train))
+            elif spec.family == "arpa" and isinstance(model := fitter.load(node), ImportedArpa):
+                source = f"the n-grams of {model.settings.path}"
+                found = leaks.file_leaks(model, fitter.data[node.data].splits, source)
+            self._leaks[node.key] = found
+        return [leak for node in nodes for leak in self._leaks[node.key]]
+
     def _examine(self, row: Row, node: Node, fitter: Fitter) -> None:
         """The optional checks, which need the model itself."""
         if self.request.accuracy:
@@ -212,20 +238,30 @@ class Runner:
         corpus = self.request.corpus
         counts = count_words(corpus.train, len(corpus.vocabulary))
         measures = {split: corpus.texts[split].measure for split in ("valid", "test")}
+        found, repeated = leaks.corpus_leaks(corpus)
         return CorpusFacts(
             name=corpus.name,
             options=self.request.options,
             signature=corpus.signature,
             text_signature=corpus.text_signature,
             train_hash=corpus.train_hash,
+            train_text_hash=corpus.view.train_text_hash,
             vocabulary=len(corpus.vocabulary),
             never_seen_words=int(np.count_nonzero(counts[UNK + 1 :] == 0)),
             tokens={split: len(ids) for split, ids in corpus.splits.items()},
             bytes={split: measure.size for split, measure in measures.items()},
             words={split: measure.words for split, measure in measures.items()},
             unknown_rate=corpus.unknown_rate,
-            overlap=corpus.overlap,
+            overlap=next(
+                one.lines for one in found if (one.split, one.source) == ("test", "train")
+            ),
+            leaks=found,
+            repeated=repeated,
             other_tests={
                 name: corpus.view.unknown_rate(f"test {name}") for name in self.request.other_tests
             },
         )
+
+
+def _files_of(spec: Spec) -> list[Path]:
+    return [*spec.paths(), *([] if registry.is_ours(spec.family) else users_files(spec.family))]

@@ -20,6 +20,7 @@ RENDERED = (
 )
 _NESTED = {
     "seeds",
+    "leaks",
     "notes",
     "weights",
     "sweep",

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from lmduel.harness.results import Comparison, Results, Row
+from lmduel.reports.alerts import alerts
 from lmduel.reports.document import (
     MEASURE_NAMES,
-    Alert,
     Block,
     Section,
     Table,
@@ -15,13 +15,11 @@ from lmduel.reports.document import (
 )
 from lmduel.reports.ranking import how_to_read, main_table
 
-MANY_UNKNOWN, MUCH_OVERLAP = 0.2, 0.1
-
 
 def summary(results: Results) -> list[Section]:
     """What the terminal shows."""
     corpus, measure = results.corpus, results.measure
-    blocks: list[Block] = [*_alerts(results), _facts(results), main_table(results)]
+    blocks: list[Block] = [*alerts(results), _facts(results), main_table(results)]
     blocks.append(how_to_read(results))
     if notes := _notes(results):
         blocks.append(notes)
@@ -42,13 +40,9 @@ def details(results: Results) -> list[Section]:
     return [section for section in sections if section]
 
 
-def _has_corpus_tokens(results: Results) -> bool:
-    return all(row.signature == results.corpus.signature for row in results.rows)
-
-
 def _facts(results: Results) -> list[str]:
     corpus, facts = results.corpus, []
-    if _has_corpus_tokens(results):
+    if results.has_corpus_tokens:
         sizes = " / ".join(f"{size:,}" for size in corpus.tokens.values())
         facts.append(f"Signature: {corpus.signature}")
         facts.append(
@@ -65,47 +59,15 @@ def _facts(results: Results) -> list[str]:
     if corpus.text_signature:
         sizes = " / ".join(f"{size:,}" for size in corpus.bytes.values())
         facts.append(f"Text: {sizes} bytes (valid / test); signature {corpus.text_signature}")
-    if results.suite.never_seen and corpus.never_seen_words and _has_corpus_tokens(results):
+    if results.suite.never_seen and corpus.never_seen_words and results.has_corpus_tokens:
         facts.append(f"Rows are corrected for {corpus.never_seen_words:,} never-seen words")
     return facts
-
-
-def _alerts(results: Results) -> list[Alert]:
-    alerts = _unknown_word_alerts(results) if results.measure == "ppl" else []
-    if (overlap := results.corpus.overlap or 0) >= MUCH_OVERLAP:
-        alerts.append(f"{overlap:.0%} of test sentences are also in the training text.")
-    alerts += [
-        f"{row.overlap:.0%} of test sentences are also in the training text of {row.name}."
-        for row in results.finished
-        if (row.overlap or 0) >= overlap + MUCH_OVERLAP
-    ]
-    if results.interrupted:
-        alerts.append("The run was interrupted; the same command carries on.")
-    return [Alert(text) for text in alerts]
-
-
-def _unknown_word_alerts(results: Results) -> list[str]:
-    alerts, rows = [], results.finished
-    rate = results.corpus.unknown_rate
-    if not _has_corpus_tokens(results):
-        rate = results.rows[0].unknown_rate or 0
-    if rate >= MANY_UNKNOWN:
-        alerts.append(
-            f"Unknown words dominate these perplexities: {rate:.0%} of test events are <unk>, "
-            "which is easy to predict. Judge by bits per byte, or use more text or subwords."
-        )
-    if rows and rows[0].test_ppl_in_vocab:
-        leader = min(rows, key=lambda row: row.test_ppl or 0)
-        known = min(rows, key=lambda row: row.test_ppl_in_vocab or 0)
-        if known.spec != leader.spec:
-            alerts.append(f"Without unknown words {known.name} leads on test, not {leader.name}.")
-    return alerts
 
 
 def _further_tests(results: Results) -> Section:
     rates, measure = results.corpus.other_tests, results.measure
     tests = {name: name for name in rates}
-    if _has_corpus_tokens(results):
+    if results.has_corpus_tokens:
         tests = {f"{name} ({rate:.1%} unknown)": name for name, rate in rates.items()}
     table = _by_group(
         results, tests, lambda row: row.other_tests if measure == "ppl" else row.other_tests_bpb

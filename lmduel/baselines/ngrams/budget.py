@@ -11,17 +11,24 @@ MOST_NGRAMS = 2**31 - 2
 _BYTES_PER_TOKEN = 20  # while sorting
 
 
-def require_room_to_count(ids: Ids, eos: int, order: int, bytes_per_ngram: int) -> None:
+def require_room_to_count(
+    ids: Ids,
+    eos: int,
+    order: int,
+    bytes_per_ngram: int,
+    job: str = "",
+    remedy: str = "lower n or use less text",
+) -> None:
     most = len(ids) * order
     sorting = _BYTES_PER_TOKEN * len(ids)
     if most <= MOST_NGRAMS and sorting + bytes_per_ngram * most <= available_bytes():
         return
     ngrams = estimate_ngrams(ids, eos, order)
-    job = f"n={order} on {len(ids):,} tokens (about {ngrams:,} n-grams)"
+    job = f"{job or f'n={order}'} on {len(ids):,} tokens (about {ngrams:,} n-grams)"
     if max(ngrams * 1.02, len(ids)) > MOST_NGRAMS:
-        raise InputError(f"{job} is past the limit of {MOST_NGRAMS:,}; lower n or use less text")
+        raise InputError(f"{job} is past the limit of {MOST_NGRAMS:,}; {remedy}")
     needed = max(sorting + 16 * ngrams, bytes_per_ngram * ngrams)
-    require_memory(needed, job, "lower n or use less text")
+    require_memory(needed, job, remedy)
 
 
 def estimate_ngrams(ids: Ids, eos: int, order: int) -> int:

@@ -22,6 +22,16 @@ def code_digest(family: str) -> str | None:
     return _our_code(family) if registry.is_ours(family) else _users_code(family)
 
 
+def users_files(family: str) -> list[Path]:
+    """The file of a user's class, the modules loaded from beside it, and those that it lists."""
+    module = registry.family_class(family).__module__
+    if not (file := getattr(sys.modules.get(module), "__file__", None)):
+        return []  # as in a notebook
+    folder = Path(file).parent
+    beside = [path for path in _users_modules(module) if path.is_relative_to(folder)]
+    return [Path(file), *beside, *_declared_files(family, folder)]
+
+
 def file_digest(path: Path) -> str:
     if path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.is_file())

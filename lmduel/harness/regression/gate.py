@@ -1,20 +1,21 @@
 """The regression gate: a run against a baseline, row by row. Nothing passes by being absent."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lmduel.corpora.view import signature_difference
 from lmduel.errors import InputError
-from lmduel.harness.results import Measure, Results, Row
+from lmduel.harness.results import Leak, Measure, Results, Row
 
 DETERMINISTIC = 2e-4
 SPREADS, SEEDED_FLOOR = 3, 0.01
+NEW_OVERLAP = 0.02  # more training text brings a little by itself
 
 
 @dataclass(frozen=True)
 class Verdict:
     name: str
-    outcome: str  # same, improved, new; regressed, failed, missing
+    outcome: str  # same, improved, new; regressed, failed, missing, leaked
     split: str = "test"
     before: float | None = None
     after: float | None = None
@@ -80,7 +81,40 @@ def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list
         verdicts.append(
             Verdict(row.name, outcome, after=figure, remark=row.error or "", measure=run.measure)
         )
-    return verdicts
+    return [_unless_leaked(verdict, run, baseline) for verdict in verdicts]
+
+
+def _unless_leaked(verdict: Verdict, run: Results, baseline: Results) -> Verdict:
+    """A figure that owes anything to a new leak says nothing about the model."""
+    now, then = (
+        [leak for row in results.rows if row.name == verdict.name for leak in row.leaks]
+        for results in (run, baseline)
+    )
+    leak = _new_corpus_leak(run, baseline)
+    if not leak and verdict.outcome != "new":
+        leak = _new_leak(now, then)
+    return replace(verdict, outcome="leaked", remark=leak) if leak and verdict.passed else verdict
+
+
+def _new_corpus_leak(run: Results, baseline: Results) -> str | None:
+    now, then = run.corpus, baseline.corpus
+    if then.leaks:
+        return _new_leak([one for one in now.leaks if one.split in ("valid", "test")], then.leaks)
+    if now.train_hash == then.train_hash:
+        return None
+    # Version 1 counted only test sentences, short ones too, and so no fewer than their tokens.
+    before = Leak(split="test", source="train", tokens=then.overlap or 0)
+    return _new_leak(
+        [one for one in now.leaks if (one.split, one.source) == ("test", "train")], [before]
+    )
+
+
+def _new_leak(now: list[Leak], then: list[Leak]) -> str | None:
+    shares = {(leak.split, leak.source): leak.tokens for leak in then}
+    for leak in sorted(now, key=lambda leak: leak.split != "test"):
+        if leak.tokens > (before := shares.get((leak.split, leak.source), 0)) + NEW_OVERLAP:
+            return f"new overlap: {leak}, against {before:.0%} in the baseline"
+    return None
 
 
 def _require_comparable(run: Results, baseline: Results) -> None:
@@ -88,9 +122,8 @@ def _require_comparable(run: Results, baseline: Results) -> None:
         raise InputError("the baseline has no rows, so there is nothing to compare")
     ours, theirs = run.corpus.signature, baseline.corpus.signature
     if ours != theirs:
-        raise InputError(
-            f"the run and the baseline cannot be compared: {signature_difference(ours, theirs)}"
-        )
+        causes = filter(None, [signature_difference(ours, theirs), _new_corpus_leak(run, baseline)])
+        raise InputError(f"the run and the baseline cannot be compared: {'; '.join(causes)}")
     if run.suite.never_seen != baseline.suite.never_seen and run.corpus.never_seen_words:
         raise InputError("only one of the run and the baseline has the never-seen correction")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from lmduel._util.files import PathLike
 from lmduel.errors import USERS_MODULE, InputError, in_one_line
 
+_folders: list[str] = []  # of users' files, added to `sys.path`
 _beside_files: set[str] = set()  # the modules that users' files imported from their own folders
 
 
@@ -33,8 +34,7 @@ def import_file(file: PathLike) -> types.ModuleType:
         earlier = set(sys.modules)
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__ = str(path)
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
+        _search_beside(path)
         try:
             with importing(file):
                 exec(compile(source, path, "exec"), module.__dict__)
@@ -45,6 +45,14 @@ def import_file(file: PathLike) -> types.ModuleType:
             new = set(sys.modules) - earlier
             _beside_files.update(one for one in new if (path.parent / f"{one}.py").is_file())
     return sys.modules[name]
+
+
+def _search_beside(path: Path) -> None:
+    """After what is installed, but before the folders of earlier files."""
+    folder = str(path.parent)
+    if folder in _folders or folder not in sys.path:
+        _folders[:] = [folder, *(other for other in _folders if other != folder)]
+        sys.path[:] = [*(place for place in sys.path if place not in _folders), *_folders]
 
 
 def forget_files() -> None:
