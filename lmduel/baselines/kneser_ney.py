@@ -12,7 +12,7 @@ FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 
 
 class KneserNeySettings(SmootherSettings):
-    bytes_per_ngram = 30
+    bytes_per_ngram = 32
 
 
 class KneserNey(Smoother):

@@ -10,10 +10,14 @@ from lmduel._util.arrays import Array, Ids
 from lmduel._util.compiled import kernel
 from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.backoff import BackoffModel
+from lmduel.baselines.ngrams.budget import require_room_to_count
 from lmduel.baselines.ngrams.counts import Counts, count_ngrams
 from lmduel.baselines.ngrams.model import OrderSettings
 from lmduel.baselines.ngrams.prune import prune
+from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.model import Training
+
+_BYTES_PER_PRUNED_NGRAM = 75  # pruning works in float64, beside all that fitting holds
 
 
 class SmootherSettings(OrderSettings):
@@ -27,6 +31,10 @@ class SmootherSettings(OrderSettings):
         if not value or value[0] or list(value) != sorted(value):
             raise ValueError("give one for each order, from 0 and never falling, such as 0/0/1")
         return value
+
+    def check(self, vocabulary: Vocabulary, train: Ids) -> None:
+        peak = _BYTES_PER_PRUNED_NGRAM if self.prune else self.bytes_per_ngram
+        require_room_to_count(train, vocabulary.eos, self.n, peak)
 
 
 class Smoother(BackoffModel):
