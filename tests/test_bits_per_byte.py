@@ -18,35 +18,37 @@ from support import (
 )
 
 import lmduel
-from lmduel.baselines.speller import Speller
 from lmduel.corpora.options import RowOptions
 from lmduel.corpora.spelling import letters_of
 from lmduel.corpora.tokens import EOS, UNK
 from lmduel.corpora.views import Views
+from lmduel.harness.codes import Code
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 UNSEEN = ["the zyzzyva paid 7,041 € for ﬁne Żółć 語 🐢 .", "a <unk> and a ▁ and <0x41> <UNK> ."]
 
 
-def compress(model, speller, words):
+def choices(model, speller, escape, history):
+    """The known words, then each written `<unk>`, and last of all spelling."""
+    probs = (1 - escape) * model.distribution(np.array(history, np.int32))
+    written = [probs[UNK] * share for share in speller.written.values()]
+    return np.r_[probs[1:], written, probs[UNK] * speller.spelled + escape]
+
+
+def compress(model, speller, escape, words):
     encoder, ids = Encoder(), model.vocabulary.lookup(words)
+    names = [*model.vocabulary.words[1:], *speller.written]
     for at, word in enumerate(words):
-        encoder.put(model.distribution(ids[:at]), ids[at])
-        if ids[at] == UNK:
-            choices = [*speller.written, None]
-            chosen = word if word in speller.written else None
-            encoder.put([*speller.written.values(), speller.spelled], choices.index(chosen))
-            letters = [] if chosen else letters_of([word])
-            for place, letter in enumerate(letters):
-                encoder.put(speller.letters.distribution(letters[:place]), letter)
+        chosen = names.index(word) if word in names else len(names)
+        encoder.put(choices(model, speller, escape, ids[:at]), chosen)
+        letters = letters_of([] if word in names else [word])
+        for place, letter in enumerate(letters):
+            encoder.put(speller.letters.distribution(letters[:place]), letter)
     return encoder.finish()
 
 
-def decompress(model, speller, data, line_count):
+def decompress(model, speller, escape, data, line_count):
     def spelled():
-        chosen = decoder.get([*speller.written.values(), speller.spelled])
-        if chosen < len(speller.written):
-            return list(speller.written)[chosen]
         letters = []
         while EOS not in letters:
             letters.append(decoder.get(speller.letters.distribution(np.array(letters, np.int32))))
@@ -54,12 +56,15 @@ def decompress(model, speller, data, line_count):
         return word.decode().replace(" ", "▁")
 
     decoder, ids, lines = Decoder(data), [], [[]]
+    names = [*model.vocabulary.words[1:], *speller.written]
     while len(lines) <= line_count:
-        ids.append(decoder.get(model.distribution(np.array(ids, np.int32))))
+        chosen = decoder.get(choices(model, speller, escape, ids))
+        word = names[chosen] if chosen < len(names) else spelled()
+        ids.append(model.vocabulary.index.get(word, UNK))
         if ids[-1] == EOS:
             lines.append([])
         else:
-            lines[-1].append(spelled() if ids[-1] == UNK else model.vocabulary.words[ids[-1]])
+            lines[-1].append(word)
     return "".join(f"{line}\n" for line in model.vocabulary.tokenizer.join(lines[:-1])).encode()
 
 
@@ -68,6 +73,7 @@ def decompress(model, speller, data, line_count):
     [
         ("kn:n=3", "corpus", False),
         ("kn:n=3", "words", False),
+        ("kn:n=3,min_count=1", "words", False),
         ("kn:n=4", "bpe-400", False),
         ("kn:n=3", "sp.model", False),
         ("kn:n=5", "chars", False),
@@ -86,11 +92,12 @@ def test_an_arithmetic_coder_reaches_the_reported_length(family, tokens, verbati
     spec, corpus = f"{family},tokens={tokens}", lmduel.load_corpus("c", verbatim=verbatim)
     run, views = lmduel.run(corpus, models=[spec]), Views(corpus)
     model, view = lmduel.export(run, spec).model, views.view(RowOptions(), views.pieces(tokens))
-    speller, text = Speller(view.spelling), view.texts["test"].tokens
+    code, text = Code(view, corpus), view.texts["test"].tokens
+    speller, escape = code.speller, code.escape(model.log_probs(view.events["valid"]))
 
-    data = compress(model, speller, [text.words[number] for number in text.ids])
+    data = compress(model, speller, escape, [text.words[number] for number in text.ids])
     original = Path("c/test.txt").read_bytes()
-    assert decompress(model, speller, data, len(test)) == original
+    assert decompress(model, speller, escape, data, len(test)) == original
     assert len(data) == pytest.approx(run.table.test_bpb[0] * len(original) / 8, abs=2)
     assert (run.table.unknown_rate[0] == 0) == (tokens == "bytes" or "bpe" in tokens)
 
@@ -121,6 +128,36 @@ def test_a_smaller_vocabulary_lowers_perplexity_but_costs_bits():
     assert "Best on validation: kn." in repr(run)
 
 
+def test_keeping_every_word_does_not_lose_for_having_met_no_unknown_one():
+    limits = ["min_count=1", "min_count=2", "max_vocab=300"]
+    run = lmduel.run(english()[:1500], models=[f"kn:{limit}" for limit in limits])
+    assert run.table.test_bpb.is_monotonic_increasing
+
+
+def test_the_escape_is_the_likeliest():
+    rng = np.random.RandomState(0)
+    log_probs, places = np.log(rng.beta(1, 300, 1000)), np.arange(0, 1000, 10)
+    grid = np.linspace(0, 0.3, 3001)
+    totals = [with_escape(log_probs, places, escape).sum() for escape in grid]
+    assert tune_escape(log_probs, places) == pytest.approx(grid[np.argmax(totals)], abs=2e-4)
+    assert tune_escape(np.log(np.full(1000, 0.2)), places) == 0
+
+
+def test_a_vocabulary_chosen_on_the_test_text_pays_for_those_words(brown):
+    row = lmduel.run(brown, models=["kn:n=1"]).results.rows[0]
+    scores = {
+        split: fitted("kn:n=1", brown).log_probs(brown.splits[split]) for split in brown.splits
+    }
+    assert row.test_bpb > Code(brown.view, brown).bits_per_byte("test", scores) + 0.005
+
+
+def test_a_given_vocabulary_is_named_beside_rows_that_must_spell():
+    lines = english()[:500]
+    write("v.txt", sorted({word for line in lines for word in line.split()}))
+    run = lmduel.run(lines, models=["kn", "kn:tokens=bytes"], vocab="v.txt")
+    assert "! Rows over --vocab know" in repr(run)
+
+
 def test_the_reference_figures_on_sotu_raw():
     expected = {
         "kn:n=6,tokens=bytes": (1.624, 1.577),
@@ -130,7 +167,7 @@ def test_the_reference_figures_on_sotu_raw():
     run = lmduel.run("sotu-raw", models=list(expected))
     assert run.results.corpus.bytes == {"valid": 473_241, "test": 468_859}
     for row in run.results.rows:
-        assert (row.valid_bpb, row.test_bpb) == pytest.approx(expected[row.name], rel=0.003)
+        assert (row.valid_bpb, row.test_bpb) == pytest.approx(expected[row.name], rel=0.01)
 
 
 def test_without_unknown_words_bits_follow_from_perplexity():

@@ -13,10 +13,12 @@ from lmduel.api import run_folder
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.requests import choose_suite, make_request, seed_list
 from lmduel.corpora.corpus import Corpus
+from lmduel.corpora.named import NAMED
+from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
-from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
+from lmduel.harness.results import RESULTS_FILE, CorpusFacts, Results, read_results, results_path
 from lmduel.harness.runner import Runner
 from lmduel.harness.schedule import CARRIES_ON
 from lmduel.harness.specs.user_files import import_file
@@ -134,7 +136,8 @@ def export(
     code: PathLike | None = None,
 ) -> LanguageModel:
     """The very model that was ranked; of several seeds, the first unless one is named."""
-    found = read_results(run).row(row)
+    results = read_results(run)
+    found = results.row(row)
     if found.error:
         raise InputError(f"the row {row} failed, so it has no model")
     keys = [one.model for one in found.seeds if seed in (None, one.seed) or not found.seeded]
@@ -146,9 +149,16 @@ def export(
     if code is not None:
         import_file(code)
     fitted = store.model(keys[0])
-    if fitted.vocabulary.unknown_is == "as it stands":  # version 1 did not record it
+    # Version 1 did not record what <unk> means, but its options tell whether words were cut.
+    if fitted.vocabulary.unknown_is == "as it stands" and _cuts_words(results.corpus):
         fitted.vocabulary = replace(fitted.vocabulary, unknown_is="many words")
     model = LanguageModel(fitted)
     if out is not None:
         model.save(out, reference=store.read(keys[0], verify=False).arrays["events/valid"])
     return model
+
+
+def _cuts_words(corpus: CorpusFacts) -> bool:
+    usual = NAMED[corpus.name].options if corpus.name in NAMED else TextOptions()
+    options = usual.overridden(**corpus.options)
+    return options.min_count != 1 or bool(options.max_vocab or options.vocab)

@@ -3,8 +3,6 @@
 Each different word counts once, since new words resemble rare ones more than common ones.
 """
 
-import math
-
 import numpy as np
 
 from lmduel._util import progress
@@ -29,9 +27,11 @@ class Speller:
             self.letters.fit(Training(train, train[:0]))
 
     def log_probs(self, words: list[str]) -> Floats:
+        """Of the words' letters, once spelling has been chosen."""
+        if not words:
+            return np.empty(0)
         distinct = list(dict.fromkeys(words))
         letters = letters_of(distinct)
         totals = np.add.reduceat(self.letters.log_probs(letters), LETTERS.sentence_starts(letters))
-        found = dict(zip(distinct, (totals + math.log(self.spelled)).tolist(), strict=True))
-        found |= {word: math.log(prob) for word, prob in self.written.items()}
+        found = dict(zip(distinct, totals.tolist(), strict=True))
         return np.array([found[word] for word in words])

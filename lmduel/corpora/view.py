@@ -23,6 +23,7 @@ class View:
     tokens: str = "corpus"  # what the row calls them
     has_own_text: bool = False  # whether it learns from more than the corpus's training split
     is_capped: bool = False  # whether the vocabulary's size was asked for
+    has_seen_test: bool = False  # whether the vocabulary was chosen on all splits
     learned_from: tuple["View", ...] = ()  # the parts of a union
     file_words: list[str] | None = field(default=None, repr=False)  # an ARPA file's
 
@@ -43,6 +44,15 @@ class View:
         places = np.flatnonzero(self.events[split] == UNK)
         unknown = self.vocabulary.scored(tokens)[places]
         return places, [tokens.words[number] for number in unknown.tolist()]
+
+    def borrowed_words(self, split: str) -> tuple[Array, list[str]]:
+        """Where each word first stands that the vocabulary has only from the scored splits."""
+        if not self.has_seen_test:
+            return np.empty(0, int), []
+        ids, firsts = np.unique(self.events[split], return_index=True)
+        counts = count_words(self.events["train"], len(self.vocabulary))
+        is_borrowed = (counts[ids] == 0) & (ids != UNK)
+        return firsts[is_borrowed], [self.vocabulary.words[word] for word in ids[is_borrowed]]
 
     def unknown_rate(self, split: str = "test") -> float:
         return float(np.mean(self.events[split] == UNK))

@@ -9,6 +9,7 @@ import numpy as np
 from lmduel._util import progress
 from lmduel.corpora import lossless
 from lmduel.corpora.corpus import Corpus
+from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import RowOptions
 from lmduel.corpora.own import given_splits
 from lmduel.corpora.pieces import Pieces, choose_pieces
@@ -26,6 +27,10 @@ class Views:
     def __init__(self, corpus: Corpus, whole: Text | None = None) -> None:
         """Vocabularies are learned from `whole`, where training holds out a part of it."""
         self.corpus, self.whole = corpus, whole or corpus.texts["train"]
+        is_from_all = corpus.name in NAMED and NAMED[corpus.name].vocabulary_from_all_splits
+        self._usual = corpus.view
+        if is_from_all and not corpus.options.vocab:
+            self._usual = replace(corpus.view, has_seen_test=True)
         self.pieces, self.view = cache(self._pieces), cache(self._view)
         self.union = cache(self._union)
         self._cut, self._read = cache(Text.cut), cache(self._own_text)
@@ -53,7 +58,7 @@ class Views:
         """`pieces` stands for `row.tokens`, which another part of a mixture may have named."""
         corpus = self.corpus
         if pieces is None and row.is_default:
-            return corpus.view
+            return self._usual
         tokenizer = self._tokenizer(pieces)
         texts = self._texts(tokenizer)
         counted = self._cut(self.whole, tokenizer).tokens
@@ -80,28 +85,40 @@ class Views:
     def of_file(self, words: list[str], pieces: Pieces | None) -> View:
         """For a model that comes with its words."""
         usual = self.view(RowOptions(), pieces)
-        vocabulary = Vocabulary.of(words, usual.vocabulary.tokenizer)
+        vocabulary = replace(
+            usual.vocabulary, words=Vocabulary.of(words, usual.vocabulary.tokenizer).words
+        )
         if set(vocabulary.words) == set(usual.vocabulary.words):
             return usual
-        return replace(
-            usual, vocabulary=vocabulary, has_own_text=True, is_capped=False, file_words=words
+        return View(
+            usual.protocol,
+            vocabulary,
+            usual.texts,
+            usual.tokens,
+            has_own_text=True,
+            file_words=words,
         )
 
     def _union(self, views: tuple[View, ...]) -> View:
-        """Over the words of all. Where texts are brought together, it keeps their rare ones too."""
-        words = [word for view in views for word in view.vocabulary.words]
-        has_own_text = any(view.has_own_text for view in views)
-        if has_own_text:
-            rare = (word for view in views if not view.is_capped for word in view.spelling.words)
-            words += [word for word in rare if word not in WRITTEN_UNKNOWNS]
-        tokenizer = views[0].vocabulary.tokenizer
+        """Over the words of all."""
+        return self._over([word for view in views for word in view.vocabulary.words], views)
+
+    def with_rare_words(self, view: View) -> View:
+        """With every word of the texts that it learned from, where no size was asked for."""
+        words = [*view.vocabulary.words, *_rare_words(view)]
+        return self._over([w for w in words if w not in WRITTEN_UNKNOWNS], (view,))
+
+    def _over(self, words: list[str], views: tuple[View, ...]) -> View:
+        first = views[0]
+        is_written = all(view.vocabulary.unknown_is == "written" for view in views)
+        vocabulary = Vocabulary.of(words, first.vocabulary.tokenizer)
         return View(
-            views[0].protocol,
-            Vocabulary.of(words, tokenizer),
-            self._texts(tokenizer),
-            views[0].tokens,
-            has_own_text,
-            is_capped=all(view.is_capped for view in views),
+            first.protocol,
+            replace(vocabulary, unknown_is="written") if is_written else vocabulary,
+            self._texts(vocabulary.tokenizer),
+            first.tokens,
+            has_own_text=any(view.has_own_text for view in views),
+            has_seen_test=any(view.has_seen_test for view in views),
             learned_from=views,
         )
 
@@ -118,3 +135,9 @@ class Views:
         if not np.any(tokens.ids != EOS):
             raise InputError(f"train={path} has no text")
         return self.corpus.text_of(tokens)
+
+
+def _rare_words(view: View) -> list[str]:
+    if view.learned_from:
+        return [word for part in view.learned_from for word in _rare_words(part)]
+    return [] if view.is_capped else view.spelling.words

@@ -39,8 +39,17 @@ class RowMaker:
         return list(map(perplexity, self.scores(nodes, split)))
 
     def bits_per_byte(self, nodes: list[Node], split: str) -> list[float]:
-        code = self.code(nodes[0])
-        return [code.bits_per_byte(split, scores) for scores in self.scores(nodes, split)]
+        if not self.scores(nodes, split):
+            return []
+        return [self.code(node).bits_per_byte(split, self._by_split(node)) for node in nodes]
+
+    def test_code(self, nodes: list[Node]) -> Floats:
+        """By place in the text, and so comparable across tokenisers."""
+        found = [self.code(node).by_position("test", self._by_split(node)) for node in nodes]
+        return np.mean(found, axis=0)
+
+    def _by_split(self, node: Node) -> dict[str, Floats]:
+        return {split: one.log_probs for split, one in self.finished[node.key].scores.items()}
 
     def test_scores(self, nodes: list[Node]) -> Floats:
         return np.mean(self.scores(nodes, "test"), axis=0)

@@ -17,6 +17,7 @@ from lmduel.baselines.arpa.imported import ImportedArpa
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.own import SPLITS
+from lmduel.corpora.pieces import is_built_in
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.views import Views
 from lmduel.corpora.vocabulary import count_words
@@ -76,6 +77,9 @@ class Runner:
         self.sweeps = request.suite.candidates()
         specs = [*request.suite.specs({}).values()]
         specs += [spec for sweep in self.sweeps.values() for spec in sweep.values()]
+        for row in (row for row in request.suite.rows if "tokens" in row.sweep):
+            for candidate in self.sweeps[row.name].values():  # its mixtures must suit any winner
+                specs += request.suite.specs({row.name: candidate}).values()
         with shared_among(min(request.jobs, len(specs) * len(request.seeds))):
             rows = [node for spec in specs for node in self._nodes(spec).values()]
         nodes = {node for row in rows for node in row.walk()}
@@ -85,7 +89,7 @@ class Runner:
             analysis.require_room_for_trigram(view)
         self.model_files = {
             path: file_digest(path)
-            for path in {path for node in nodes for path in _files_of(node.spec)}
+            for path in {path for spec in specs for one in spec.walk() for path in _files_of(one)}
         }
         names = [row.name for row in request.suite.rows]
         tests = {
@@ -193,13 +197,9 @@ class Runner:
         """By perplexity, and broken down, where the rows share their tokens."""
         if not finished:
             return []
-        scores = {name: maker.test_scores(nodes) for name, nodes in finished.items()}
         if not share_tokens(rows):
-            return analysis.compare(
-                rows,
-                "bpb",
-                lambda name: maker.code(finished[name][0]).by_position("test", scores[name]),
-            )
+            return analysis.compare(rows, "bpb", lambda name: maker.test_code(finished[name]))
+        scores = {name: maker.test_scores(nodes) for name, nodes in finished.items()}
         breakdown = analysis.Breakdown(self.graph.view_of(next(iter(finished.values()))[0]))
         facts.events_by_word_count = {name: len(at) for name, at in breakdown.by_word.items()}
         facts.events_by_context_count = {name: len(at) for name, at in breakdown.by_context.items()}
@@ -264,4 +264,7 @@ class Runner:
 
 
 def _files_of(spec: Spec) -> list[Path]:
-    return [*spec.paths(), *([] if registry.is_ours(spec.family) else users_files(spec.family))]
+    files = [*spec.paths(), *([] if registry.is_ours(spec.family) else users_files(spec.family))]
+    if spec.row.tokens and not is_built_in(spec.row.tokens):
+        files.append(Path(spec.row.tokens))
+    return [path for path in (*files, spec.row.train) if path and path.exists()]

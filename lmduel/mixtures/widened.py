@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
-from lmduel.baselines.em import tune_weights
+from lmduel.baselines.em import tune_escape, with_escape
 from lmduel.corpora.tokens import UNK
 from lmduel.mixtures.combination import Combination
 from lmduel.model import Scored, Settings, State, Training
@@ -39,25 +39,20 @@ class Widened(Combination):
         is_unknown = self.reduced == UNK
         is_added = is_unknown.copy()
         is_added[UNK] = False
-        self.share, self.escape = np.ones(len(self.vocabulary)), 0.0
+        self.share = np.ones(len(self.vocabulary))
         if added := np.count_nonzero(is_added):
             met = np.count_nonzero(is_added[valid]) + 0.5
             share = met / (np.count_nonzero(is_unknown[valid]) + 1)
             share = share if len(valid) else added / (added + 1)
             self.share[is_added], self.share[UNK] = share / added, 1 - share
-        if is_unknown[valid].any():
-            probs = np.stack([np.exp(part.valid), is_unknown[valid]], axis=1)
-            self.escape = float(tune_weights(probs)[1])
+        self.escape = tune_escape(part.valid, np.flatnonzero(is_unknown[valid]))
 
     def as_parts_see(self, ids: Ids) -> Ids:
         return self.reduced[ids]
 
     def combine(self, ids: Ids, scores: Sequence[Floats]) -> Floats:
-        log_probs = scores[0] + np.log1p(-self.escape)
-        if self.escape:
-            unknown = self.reduced[ids] == UNK
-            log_probs[unknown] = np.logaddexp(log_probs[unknown], np.log(self.escape))
-        return log_probs + np.log(self.share[ids])
+        unknown = np.flatnonzero(self.reduced[ids] == UNK)
+        return with_escape(scores[0], unknown, self.escape) + np.log(self.share[ids])
 
     def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         return self.combine(ids, [self.parts[0].log_probs_alone(self.reduced[ids], starts)])

@@ -15,6 +15,11 @@ def alerts(results: Results) -> list[Alert]:
         )
     if results.measure == "ppl":
         texts += _unknown_words(results)
+    elif results.corpus.options.get("vocab") and results.corpus.never_seen_words:
+        texts.append(
+            f"Rows over --vocab know {results.corpus.never_seen_words:,} words that training "
+            "lacks, and need not spell them. If that list came from the scored text, they gain."
+        )
     if results.interrupted:
         texts.append("The run was interrupted; the same command carries on.")
     return [Alert(text) for text in texts]

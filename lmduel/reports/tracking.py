@@ -19,7 +19,7 @@ def check_markdown(verdicts: list[Verdict], remarks: list[str]) -> str:
 
     def cells(one: Verdict) -> list[str]:
         figures = ["" if value is None else f"{value:.3f}" for value in (one.before, one.after)]
-        allowed = "" if one.tolerance is None else f"{one.tolerance:.2%}"
+        allowed = "" if one.tolerance is None else f"{one.tolerance:.{3 if has_bits else 2}%}"
         outcome = one.outcome if one.passed else one.outcome.upper()
         measure = MEASURE_NAMES[one.measure] if has_bits else ""
         return [

@@ -67,7 +67,7 @@ def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list
                 before.name, "missing", "test", before.figure("test", shown), measure=shown
             )
         elif has_figures(run, after):
-            verdict = _verdict(before, after, _measures(run, baseline, before, after), tolerance)
+            verdict = _verdict(before, after, _tolerances(run, baseline, before, after, tolerance))
         else:
             remark = after.error or "its figures are not numbers"
             figure = before.figure("test", shown)
@@ -121,36 +121,42 @@ def _require_comparable(run: Results, baseline: Results) -> None:
     if not baseline.rows:
         raise InputError("the baseline has no rows, so there is nothing to compare")
     ours, theirs = run.corpus.signature, baseline.corpus.signature
-    if ours != theirs:
+    both_use_them = all(any(row.tokens == "corpus" for row in one.rows) for one in (run, baseline))
+    if ours != theirs and both_use_them:
         causes = filter(None, [signature_difference(ours, theirs), _new_corpus_leak(run, baseline)])
         raise InputError(f"the run and the baseline cannot be compared: {'; '.join(causes)}")
     if run.suite.never_seen != baseline.suite.never_seen and run.corpus.never_seen_words:
         raise InputError("only one of the run and the baseline has the never-seen correction")
 
 
-def _measures(run: Results, baseline: Results, before: Row, after: Row) -> list[Measure]:
-    """All under which the two compare. The first is shown where none has regressed."""
-    measures: list[Measure] = []
-    if before.signature == after.signature:
-        measures.append("ppl")
+def _tolerances(
+    run: Results, baseline: Results, before: Row, after: Row, tolerance: float
+) -> dict[Measure, float]:
+    """For each measure under which the two compare. The first is shown where none has regressed."""
+    found: dict[Measure, float] = {"ppl": tolerance} if before.signature == after.signature else {}
     text = baseline.corpus.text_signature
-    if text and text == run.corpus.text_signature:
-        measures.insert(0 if "bpb" in (run.measure, baseline.measure) else 1, "bpb")
-    if not measures:
+    if text and text == run.corpus.text_signature and before.test_bpb:
+        # As many bits as would move the baseline's perplexity by the tolerance.
+        bits = math.log2(1 + tolerance) * before.test_tokens
+        in_bits: dict[Measure, float] = {
+            "bpb": bits / baseline.corpus.bytes["test"] / before.test_bpb
+        }
+        found = in_bits | found if "bpb" in (run.measure, baseline.measure) else found | in_bits
+    if not found:
         raise InputError(
             f"the row {before.name} cannot be compared with the baseline's: "
             f"{signature_difference(after.signature, before.signature)}, and "
             + ("so do the texts" if text else "the baseline has no bits per byte; make it again")
         )
-    return measures
+    return found
 
 
-def _verdict(before: Row, after: Row, measures: list[Measure], tolerance: float) -> Verdict:
+def _verdict(before: Row, after: Row, tolerances: dict[Measure, float]) -> Verdict:
     remark = "its settings differ" if before.spec != after.spec else ""
     if before.signature != after.signature:
         remark = "its tokens or vocabulary differ"
     verdicts = []
-    for measure in measures:
+    for measure, tolerance in tolerances.items():
         for split in ("test", "valid"):
             old, new = before.figure(split, measure), after.figure(split, measure)
             assert old and new
