@@ -11,15 +11,15 @@ class StockNPLM(nn.Module):
     def __init__(self, size, n, h, m, direct):
         super().__init__()
         self.direct = direct
-        self.features = nn.Embedding(size + 1, m)
+        self.embedding = nn.Embedding(size + 1, m)
         self.hidden = nn.Linear((n - 1) * m, h)
         # One product serves U and W, which is faster than two.
         self.output = nn.Linear(h + direct * (n - 1) * m, size)
 
     def forward(self, contexts, targets):
-        x = self.features(contexts).flatten(1)
-        top = torch.tanh(self.hidden(x))
-        logits = self.output(torch.cat([top, x], 1) if self.direct else top)
+        x = self.embedding(contexts).flatten(1)
+        hidden = torch.tanh(self.hidden(x))
+        logits = self.output(torch.cat([hidden, x], 1) if self.direct else hidden)
         return functional.cross_entropy(logits.float(), targets, reduction="none")
 
 

@@ -10,7 +10,7 @@ import torch
 import lmduel
 from lmduel.model import Training
 from lmduel.neural.families import Nplm
-from lmduel.neural.output.loss import product_type
+from lmduel.neural.kernels.blocked_loss import product_type
 from lmduel.neural.training import Trainer
 
 SHAPES = {
@@ -58,7 +58,7 @@ def test_training(timed, shape, who):
         trainer = our_trainer(
             load_corpus(SHAPES[shape][0]), **SHAPES[shape][1], softmax=who.split()[1]
         )
-        measure(job, trainer.stretch, trainer._starts(0)[:steps])
+        measure(job, trainer.train_block, trainer._starts(0)[:steps])
 
 
 SCORERS = [("plain", batch) for batch in (64, 128, 256, 1024)]
@@ -75,7 +75,7 @@ def test_scoring(timed, shape, who, batch):
         measure(job, stock_torch.scorer(network, batch, **STOCK[who]), *examples)
     else:
         trainer = our_trainer(corpus := load_corpus(SHAPES[shape][0]), **SHAPES[shape][1])
-        trainer.stretch(trainer._starts(0)[:96])
+        trainer.train_block(trainer._starts(0)[:96])
         measure(job, trainer.network.log_probs, corpus.train[:tokens])
 
 
@@ -86,4 +86,4 @@ def test_training_with_every_word_of_the_large_text(timed, lines):
         "Training, MLP9 on the large text", f"lmduel, {len(corpus.vocabulary):,} words", 96 * 1024
     )
     batches = iter(trainer._starts(0)[: 4 * 96].reshape(4, 96, -1))
-    measure(job, lambda: trainer.stretch(next(batches)))
+    measure(job, lambda: trainer.train_block(next(batches)))

@@ -49,7 +49,7 @@ def test_a_read_only_install_without_a_home(has_cache):
 
 @pytest.mark.parametrize("setting", [{"NUMBA_CPU_NAME": "generic"}, {"NUMBA_ENABLE_AVX": "0"}])
 def test_no_instruction_is_used_that_numba_was_told_to_avoid(setting):
-    code = "from lmduel.neural.output import fused; print(fused.pays_off(9000, 99))"
+    code = "from lmduel.neural.kernels.fused_softmax import pays_off; print(pays_off(9000, 99))"
     assert python(code, **setting).strip() == "False"
 
 

@@ -7,19 +7,22 @@ from support import TINY_NPLM, fitted, sentences, trained
 from torch.nn import functional
 
 from lmduel.model import Training
+from lmduel.neural.embedding import Embedding, EmbeddingOptimiser
 from lmduel.neural.families import Lstm, Nplm
-from lmduel.neural.output import fused, loss
+from lmduel.neural.kernels import blocked_loss, fused_softmax
+from lmduel.neural.kernels.sparse_rows import SparseRowOptimiser
+from lmduel.neural.output.cross_entropy import sampled_cross_entropy
 from lmduel.neural.output.sampler import Sampler
 from lmduel.neural.output.softmax import Softmax
 from lmduel.neural.residual_priors import held_out_priors, priors
-from lmduel.neural.table import BETA2, Step, Table, TableOptimiser
+from lmduel.neural.schedule import BETA2, Step
 from lmduel.neural.training import Trainer
 
 
 @pytest.fixture(autouse=True)
 def _float32_products(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr(loss, "product_type", lambda device: torch.float32)
+    monkeypatch.setattr(blocked_loss, "product_type", lambda device: torch.float32)
 
 
 def assert_close(ours, theirs, share):
@@ -43,8 +46,8 @@ def test_one_step_follows_autograd_on_the_papers_equation(corpus, h, direct):
     (total + 32 * 1e-3 / 2 * sum(w.square().sum() for w in (C, H, out))).backward()
 
     trainer = Trainer(network, model.settings, data)
-    trainer.stretch(events[None])
-    trainer._settle()
+    trainer.train_block(events[None])
+    trainer._apply_scales()
     assert trainer.record.loss * 32 == pytest.approx(total.item(), rel=1e-5)
     for name, after in network.weights().items():
         assert_close((before[name] - after).detach() / 1e-2, before[name].grad, 1e-3)
@@ -54,13 +57,13 @@ def test_one_step_follows_autograd_on_the_papers_equation(corpus, h, direct):
     ("events", "words", "width", "dtype", "share"),
     [
         (50, 30, 9, torch.float32, 1e-5),
-        (300, 2003, 33, torch.float32, 3e-4),  # the fused loops, with every edge ragged
+        (300, 2003, 33, torch.float32, 3e-4),  # the integer loops, with every edge ragged
         (700, 20_000, 8, torch.float32, 1e-4),  # several blocks
         (300, 2003, 33, torch.bfloat16, 3e-2),
     ],
 )
 def test_the_blocked_loss_and_its_gradients(monkeypatch, events, words, width, dtype, share):
-    monkeypatch.setattr(loss, "product_type", lambda device: dtype)
+    monkeypatch.setattr(blocked_loss, "product_type", lambda device: dtype)
     leaves = [
         torch.randn(events, width),
         torch.randn(events),
@@ -69,10 +72,9 @@ def test_the_blocked_loss_and_its_gradients(monkeypatch, events, words, width, d
     ]
     candidates, targets = 2 * torch.arange(words), torch.randint(2 * words + 3, (events,))
     ours = [leaf.clone().requires_grad_() for leaf in leaves]
-    (3 * loss.BlockedLoss.apply(*ours, targets, candidates, None)).backward()
-    top, own, vectors, bias = theirs = [leaf.double().requires_grad_() for leaf in leaves]
-    others = (top @ vectors.T + bias).masked_fill(candidates == targets[:, None], -torch.inf)
-    (3 * (torch.cat([own[:, None], others], 1).logsumexp(1) - own).sum()).backward()
+    (3 * blocked_loss.BlockedLoss.apply(*ours, targets, candidates, None)).backward()
+    theirs = [leaf.double().requires_grad_() for leaf in leaves]
+    (3 * sampled_cross_entropy(*theirs, targets, candidates, None)).backward()
     for fast, slow in zip(ours, theirs, strict=True):
         assert_close(fast.grad, slow.grad, share)
 
@@ -80,55 +82,65 @@ def test_the_blocked_loss_and_its_gradients(monkeypatch, events, words, width, d
 @pytest.mark.parametrize(("words", "scale"), [(50, 1), (2003, 0.3), (2003, 30)])
 @pytest.mark.parametrize("events", [1, 129, 1000])
 def test_scores_agree_with_float64(words, scale, events):
-    layer = Softmax(words, Table(words, 37)).eval()
+    layer = Softmax(words, Embedding(words, 37)).eval()
     layer.vectors.weight.normal_(0, scale)
     layer.bias.weight.normal_(0, 2)
-    top, targets = torch.randn(events, 37), torch.randint(words, (events,))
-    top[1::3] = top[::3][: len(top[1::3])]  # neighbours with one context share their normaliser
-    logits = top.double() @ layer.vectors.weight.double().T + layer.bias.weight.T
+    hidden, targets = torch.randn(events, 37), torch.randint(words, (events,))
+    hidden[1::3] = hidden[::3][
+        : len(hidden[1::3])
+    ]  # neighbours with one context share their normaliser
+    logits = hidden.double() @ layer.vectors.weight.double().T + layer.bias.weight.T
     expected = logits.log_softmax(1)[range(events), targets].numpy()
-    assert layer.scorer(1000)(top, targets) == pytest.approx(expected, abs=1e-3)
+    assert layer.scorer(1000)(hidden, targets) == pytest.approx(expected, abs=1e-3)
 
 
 def test_rounded_vectors_cannot_overflow():
-    if not fused.pays_off(2000, 16):
+    if not fused_softmax.pays_off(2000, 16):
         pytest.skip("needs a processor with AVX2")
     vectors = np.tile(np.r_[np.eye(16), np.ones((4, 16)) / 4], (100, 1)).astype(np.float32) * 3
-    own = (vectors[:20] ** 2).sum(axis=1)
-    words = fused.round_words(vectors, np.zeros(2000, np.float32))
-    expected = own - np.log(np.exp(vectors[:20].astype(np.float64) @ vectors.T).sum(axis=1))
-    assert fused.log_probs(vectors[:20], own, np.arange(20), words) == pytest.approx(
-        expected, abs=1e-3
+    target_logit = (vectors[:20] ** 2).sum(axis=1)
+    words = fused_softmax.round_words(vectors, np.zeros(2000, np.float32))
+    expected = target_logit - np.log(
+        np.exp(vectors[:20].astype(np.float64) @ vectors.T).sum(axis=1)
     )
+    assert fused_softmax.log_probs(
+        vectors[:20], target_logit, np.arange(20), words
+    ) == pytest.approx(expected, abs=1e-3)
 
 
-def test_the_sampler_draws_each_word_with_its_stated_chance():
+def test_the_sampler_draws_each_word_with_its_stated_probability():
     sampler = Sampler(10_000 // np.arange(1, 301) ** 2, 20)
     drawn = sampler.draw(np.random.default_rng(0), 20_000)
-    assert (np.diff(drawn) > 0).all() and sampler.chances[0] == 1
+    assert (np.diff(drawn) > 0).all() and sampler.probs[0] == 1
     assert np.bincount(drawn.ravel(), minlength=300) / 20_000 == pytest.approx(
-        sampler.chances, abs=0.015
+        sampler.probs, abs=0.015
     )
 
 
-@pytest.mark.parametrize("update", ["update_rows", "update_all"])
-def test_table_updates_equal_dense_adamw(monkeypatch, update):
-    monkeypatch.setattr(TableOptimiser, "update_rows", getattr(TableOptimiser, update))
-    table = Table(30, 5)
-    dense = table.weight.normal_().clone().requires_grad_()
-    ours, theirs = (
-        TableOptimiser(table),
-        torch.optim.AdamW([dense], 0.1, (0.0, BETA2), weight_decay=2),
+def test_with_every_word_a_candidate_the_sampled_loss_is_the_cross_entropy():
+    hidden, weight, bias = torch.randn(20, 5), torch.randn(9, 5), torch.randn(9)
+    logits, targets = functional.linear(hidden, weight, bias), torch.randint(9, (20,))
+    found = sampled_cross_entropy(
+        hidden, logits[range(20), targets], weight, bias, targets, torch.arange(9), None
     )
+    assert found == pytest.approx(functional.cross_entropy(logits, targets, reduction="sum"))
+
+
+@pytest.mark.parametrize("kind", [SparseRowOptimiser, EmbeddingOptimiser])
+def test_embedding_updates_equal_dense_adamw(kind):
+    embedding = Embedding(30, 5)
+    dense = embedding.weight.normal_().clone().requires_grad_()
+    ours = kind(embedding, adaptive=True)
+    theirs = torch.optim.AdamW([dense], 0.1, (0.0, BETA2), weight_decay=2)
     for number in range(1, 41):
         for ids in torch.randint(30, (2, 6)):
-            pull = torch.randn(6, 5)
-            for rows in (table(ids), dense[ids]):
-                (rows * pull + rows**2).sum().backward()
-        ours.step(Step(number, 0.1, 2, adaptive=True))
+            slope = torch.randn(6, 5)
+            for rows in (embedding(ids), dense[ids]):
+                (rows * slope + rows**2).sum().backward()
+        ours.step(Step.of(number, 0.1, 2))
         theirs.step()
         theirs.zero_grad()
-    assert_close(table.weight * table.scale, dense.detach().double(), 1e-4)
+    assert_close(embedding.weight * embedding.scale, dense.detach().double(), 1e-4)
 
 
 def test_a_residual_networks_prior_is_its_ngram(corpus):
@@ -159,7 +171,7 @@ def test_a_step_on_another_device_stays_there(corpus, monkeypatch, family, keys)
     trainer = Trainer(model._untrained(data).to("meta"), model.settings, data)
     item = torch.Tensor.item
     monkeypatch.setattr(torch.Tensor, "item", lambda t: 1.0 if t.is_meta else item(t))
-    trainer.stretch(trainer._starts(0)[:2])
+    trainer.train_block(trainer._starts(0)[:2])
     assert trainer.record.steps == 2 and all(
         w.is_meta for w in trainer._state() if w.is_floating_point()
     )

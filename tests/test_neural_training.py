@@ -87,8 +87,7 @@ def test_divergence_is_named(corpus):
 
 
 def test_a_reported_perplexity_agrees_with_float64(ptb):
-    small = lmduel.Corpus("c", "c", ptb.vocabulary, ptb.train[:100_000], ptb.valid[:500], ptb.test)
-    model, ids = fitted("nplm:direct=yes,epochs=1,batch=512", small), ptb.test[:3000]
+    model, ids = fitted("nplm:direct=yes,epochs=1,h=20,m=10", ptb), ptb.test[:3000]
     C, H, d, out, b = (weight.double() for weight in model.network.weights().values())
     x = C[model.network.windows(ids, np.arange(len(ids)), 1)].flatten(1)
     exact = (b.T + torch.cat([torch.tanh(d + x @ H.T), x], 1) @ out.T).log_softmax(1)[

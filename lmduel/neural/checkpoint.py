@@ -21,11 +21,11 @@ class Checkpoint:
     def is_due(self) -> bool:
         return self.path is not None and time.monotonic() >= self.due
 
-    def save(self, tensors: list[Tensor], facts: Any) -> None:
+    def save(self, tensors: list[Tensor], metadata: Any) -> None:
         assert self.path
         began = time.monotonic()
         arrays = {str(number): tensor.cpu().numpy() for number, tensor in enumerate(tensors)}
-        write_tensors(self.path, "checkpoint", arrays, facts)
+        write_tensors(self.path, "checkpoint", arrays, metadata)
         # Saving never takes more than a fiftieth of the time.
         self.due = began + max(SECONDS_APART, 50 * (time.monotonic() - began))
 
@@ -33,10 +33,10 @@ class Checkpoint:
         if not self.path or not self.path.exists():
             return None
         try:
-            arrays, facts = read_tensors(self.path, "checkpoint", verify=True)
+            arrays, metadata = read_tensors(self.path, "checkpoint", verify=True)
         except InputError:
             return None  # damaged: starting again gives the same result
-        return [torch.tensor(arrays[str(number)]) for number in range(len(arrays))], facts
+        return [torch.tensor(arrays[str(number)]) for number in range(len(arrays))], metadata
 
     def remove(self) -> None:
         if self.path:

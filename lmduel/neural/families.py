@@ -17,7 +17,13 @@ from lmduel.neural.settings import (
 )
 
 if TYPE_CHECKING:
-    from lmduel.neural.network import Network, Priors
+    from lmduel.neural.network import Network
+    from lmduel.neural.prior import Priors
+
+
+def _stored_name(name: str) -> str:
+    """What model files call a weight."""
+    return name.replace("embedding.", "features.").replace("projection.", "to_features.")
 
 
 class NeuralModel(Model):
@@ -69,13 +75,14 @@ class NeuralModel(Model):
         return self.network.distribution(history, self._priors(history))
 
     def vectors(self) -> Floats:
-        """Each word's learned features."""
-        return self.state()["features.weight"][:-1].astype(float)
+        """Each word's embedding."""
+        return self.state()[_stored_name("embedding.weight")][:-1].astype(float)
 
     def state(self) -> State:
         if self._restored is not None:
             return self._restored
-        return {name: weight.cpu().numpy() for name, weight in self.network.weights().items()}
+        weights = self.network.weights()
+        return {_stored_name(name): weight.cpu().numpy() for name, weight in weights.items()}
 
     def restore(self, state: State) -> None:
         self._restored = {name: array.copy() for name, array in state.items()}  # not the file's
@@ -91,7 +98,7 @@ class NeuralModel(Model):
         assert self._restored is not None, "fit or restore the model first"
         network, state = Network(self.vocabulary, self.settings), self._restored
         for name, weight in network.weights().items():
-            weight.copy_(torch.from_numpy(state[name]))
+            weight.copy_(torch.from_numpy(state[_stored_name(name)]))
         self._restored = None
         return network
 
@@ -105,7 +112,7 @@ class NeuralModel(Model):
         return sum(weight.numel() for weight in self.network.parameters())
 
     def forgets_at_sentence_end(self) -> bool:
-        return self.network.body.run == 1
+        return self.network.body.sequence_length == 1
 
 
 class Nplm(NeuralModel):

@@ -1,7 +1,7 @@
-"""Feature vectors, a body and an output layer, and how text passes through them."""
+"""An embedding, a body and an output layer, and how text passes through them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -13,17 +13,15 @@ from lmduel._util.threads import spans
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.neural.body import Body
+from lmduel.neural.embedding import OUTPUT_EPSILON, Embedding
 from lmduel.neural.lstm import LstmBody
 from lmduel.neural.modern import ModernBody
 from lmduel.neural.nplm import PaperBody
-from lmduel.neural.output.loss import Prior
 from lmduel.neural.output.softmax import Softmax
 from lmduel.neural.output.tree import TreeSoftmax
+from lmduel.neural.prior import Priors
 from lmduel.neural.settings import LstmSettings, NeuralSettings, NplmSettings
-from lmduel.neural.table import OUTPUT_EPSILON, Table
 
-Priors = Callable[[Array], Prior]
-"""From the positions of some events in a text to their prior."""
 Blocks = Iterator[tuple[Array, Tensor]]
 """The positions of some events, and the body's output for them."""
 
@@ -53,12 +51,12 @@ class Network(nn.Module):
     def __init__(self, vocabulary: Vocabulary, settings: NeuralSettings) -> None:
         super().__init__()
         self.vocabulary = vocabulary
-        self.features = Table(len(vocabulary) + 1, settings.m)  # the last row is <s>
+        self.embedding = Embedding(len(vocabulary) + 1, settings.m)  # the last row is <s>
         with torch.random.fork_rng(devices=[]):  # layers draw from the caller's generator
             self.body = _body(settings)
-        vectors = self.features
+        vectors = self.embedding
         if not settings.tied:
-            vectors = Table(len(vocabulary), self.body.width, epsilon=OUTPUT_EPSILON)
+            vectors = Embedding(len(vocabulary), self.body.width, epsilon=OUTPUT_EPSILON)
         layer = TreeSoftmax if settings.softmax == "tree" else Softmax
         self.output: Softmax | TreeSoftmax = layer(len(vocabulary), vectors)
         self._block = max(256, min(8192, 2**23 // (self.body.width + settings.m)))  # events at once
@@ -67,92 +65,101 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.features.weight.device
+        return self.embedding.weight.device
 
     def device_name(self) -> str:
         is_cuda = self.device.type == "cuda"
         return torch.cuda.get_device_name(self.device) if is_cuda else self.device.type
 
+    def embeddings(self) -> list[Embedding]:
+        return [module for module in self.modules() if isinstance(module, Embedding)]
+
     def weights(self) -> dict[str, Tensor]:
-        """Like `state_dict`, with a tied table once."""
+        """Like `state_dict`, with a tied embedding once."""
         return {name: t.detach() for name, t in (*self.named_parameters(), *self.named_buffers())}
 
     def initialise(self, counts: Array, seed: int) -> None:
         """Small random weights, under an output that starts as the unigram model."""
-        chance = torch.Generator().manual_seed(seed)
-        self.features.weight.normal_(0, 0.1, generator=chance)
+        rng = torch.Generator().manual_seed(seed)
+        self.embedding.weight.normal_(0, 0.1, generator=rng)
         for name, weight in self.body.named_parameters():
             if weight.dim() == 2:
                 bound = weight.shape[1] ** -0.5
-                nn.init.uniform_(weight, -bound, bound, generator=chance)
+                nn.init.uniform_(weight, -bound, bound, generator=rng)
             else:
                 nn.init.constant_(weight, float(name.endswith("weight")))
         self.output.bias.weight[:, 0] = torch.from_numpy(np.log(counts / counts.sum()))
 
     def windows(self, ids: Ids, starts: Array, length: int, floors: Array | None = None) -> Tensor:
         """The words that `length` events from each start are shown; `<s>` where there are none."""
-        at = starts[..., None] + np.arange(-self.body.reach, length - 1)
+        at = starts[..., None] + np.arange(-self.body.context_length, length - 1)
         words = ids[at.clip(0, len(ids) - 1)].astype(np.int64)
-        hidden = at < (0 if floors is None else floors[:, None])
-        if self.body.run == 1:
-            hidden |= words == self.vocabulary.eos
-            for column in range(self.body.reach - 2, -1, -1):
-                hidden[..., column] |= hidden[..., column + 1]
-        words[hidden] = self.vocabulary.bos
+        masked = at < (0 if floors is None else floors[:, None])
+        if self.body.sequence_length == 1:
+            masked |= words == self.vocabulary.eos
+            for column in range(self.body.context_length - 2, -1, -1):
+                masked[..., column] |= masked[..., column + 1]
+        words[masked] = self.vocabulary.bos
         return torch.from_numpy(words).to(self.device)
 
-    def tops(self, ids: Ids, start: int = 0) -> Blocks:
+    def hidden_blocks(self, ids: Ids, start: int = 0) -> Blocks:
         """For the events from `start` on, in order."""
         for low, high in spans(start, len(ids), self._block):
-            length = high - low if self.body.recurrent else min(self.body.run, high - low)
+            length = (
+                high - low if self.body.recurrent else min(self.body.sequence_length, high - low)
+            )
             windows = self.windows(ids, np.arange(low, high, length), length)
-            yield np.arange(low, high), self.body(self.features(windows))[: high - low]
+            yield np.arange(low, high), self.body(self.embedding(windows))[: high - low]
 
     @torch.no_grad()
     def log_probs(self, ids: Ids, starts: Array | None = None) -> Floats:
         """With `starts`, each line from one of them to the next begins from nothing."""
         if starts is not None:
-            blocks = self._tops_by_line(ids, starts)
+            blocks = self._hidden_by_line(ids, starts)
         else:
-            blocks = self._tops_by_context(ids) if self.body.run == 1 else self.tops(ids)
+            blocks = (
+                self._hidden_by_context(ids)
+                if self.body.sequence_length == 1
+                else self.hidden_blocks(ids)
+            )
         scores, score = np.empty(len(ids)), self.output.scorer(len(ids))
-        for at, top, targets in self.with_targets(ids, blocks):
-            scores[at] = score(top, targets)
+        for at, hidden, targets in self.with_targets(ids, blocks):
+            scores[at] = score(hidden, targets)
         return scores
 
     def with_targets(self, ids: Ids, blocks: Blocks) -> Iterator[tuple[Array, Tensor, Tensor]]:
         """One pass over a text, which reports its progress."""
-        self.body.carried, done = None, 0
-        for at, top in blocks:
-            yield at, top, torch.from_numpy(ids[at]).to(self.device, torch.int64)
+        self.body.hidden_state, done = None, 0
+        for at, hidden in blocks:
+            yield at, hidden, torch.from_numpy(ids[at]).to(self.device, torch.int64)
             if (done := done + len(at)) < len(ids):
                 progress.report("scoring", done / len(ids))
 
-    def _tops_by_line(self, ids: Ids, starts: Array) -> Blocks:
+    def _hidden_by_line(self, ids: Ids, starts: Array) -> Blocks:
         """Short lines of like length advance side by side; a long one fills blocks by itself."""
-        lengths, run = np.diff(starts), self.body.run
+        lengths, sequence_length = np.diff(starts), self.body.sequence_length
         for line in np.flatnonzero(lengths > _SHORT_LINE):
-            self.body.carried, (low, high) = None, starts[line : line + 2]
-            yield from ((low + at, top) for at, top in self.tops(ids[low:high]))
+            self.body.hidden_state, (low, high) = None, starts[line : line + 2]
+            yield from ((low + at, hidden) for at, hidden in self.hidden_blocks(ids[low:high]))
         short = np.flatnonzero((lengths > 0) & (lengths <= _SHORT_LINE))
         short = short[np.argsort(lengths[short])]
-        for low, high in spans(0, len(short), self._block // run):
+        for low, high in spans(0, len(short), self._block // sequence_length):
             firsts, sizes = starts[short[low:high]], lengths[short[low:high]]
-            self.body.carried = None
-            for begin, end in spans(0, sizes[-1], run):
-                top = self.body(
-                    self.features(self.windows(ids, firsts + begin, end - begin, firsts))
-                )
+            self.body.hidden_state = None
+            for begin, end in spans(0, sizes[-1], sequence_length):
+                windows = self.windows(ids, firsts + begin, end - begin, firsts)
+                hidden = self.body(self.embedding(windows))
                 inside = np.arange(begin, end) < sizes[:, None]
-                yield (firsts[:, None] + np.arange(begin, end))[inside], top[np.flatnonzero(inside)]
+                at = firsts[:, None] + np.arange(begin, end)
+                yield at[inside], hidden[np.flatnonzero(inside)]
 
-    def _tops_by_context(self, ids: Ids) -> Blocks:
+    def _hidden_by_context(self, ids: Ids) -> Blocks:
         """Events with one context come together, so that they can share a normaliser."""
         for low, high in spans(0, len(ids), 1 << 18):
             windows = self.windows(ids, np.arange(low, high), 1)
-            mixed = windows.cpu().numpy() @ 1_000_003 ** np.arange(self.body.reach)
+            mixed = windows.cpu().numpy() @ 1_000_003 ** np.arange(self.body.context_length)
             for at in np.array_split(np.argsort(mixed), math.ceil((high - low) / self._block)):
-                yield low + at, self.body(self.features(windows[at]))
+                yield low + at, self.body(self.embedding(windows[at]))
 
     @torch.no_grad()
     def distribution(self, history: Ids, priors: Priors | None = None) -> Floats:
@@ -161,18 +168,18 @@ class Network(nn.Module):
             read, state = self._last
             carries_on = state is not None and len(read) < len(history)
             carries_on = carries_on and np.array_equal(read, history[: len(read)])
-            start, self.body.carried = (len(read) + 1, state) if carries_on else (0, None)
-        for at, top in self.tops(ids, start):
-            last = top[-1:], priors and priors(at[-1:])
-        self._last = ids[:-1], self.body.carried
+            start, self.body.hidden_state = (len(read) + 1, state) if carries_on else (0, None)
+        for at, hidden in self.hidden_blocks(ids, start):
+            last = hidden[-1:], priors and priors(at[-1:])
+        self._last = ids[:-1], self.body.hidden_state
         return self.output.distributions(*last)[0].numpy()
 
     @torch.no_grad()
     def accuracy(self, ids: Ids, priors: Priors | None = None) -> float:
         """How often the likeliest word is the next one."""
-        self.body.carried, right = None, 0
-        for at, top in self.tops(ids):
+        self.body.hidden_state, right = None, 0
+        for at, hidden in self.hidden_blocks(ids):
             for low, high in spans(0, len(at), 64):
-                words = self.output.likeliest(top[low:high], priors and priors(at[low:high]))
+                words = self.output.likeliest(hidden[low:high], priors and priors(at[low:high]))
                 right += int(np.sum(words.numpy() == ids[at[low:high]]))
         return float(right / len(ids))

@@ -8,12 +8,11 @@ from torch import Tensor
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array, Ids
-from lmduel._util.compiled import kernel
 from lmduel._util.memory import require_memory
 from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.model import Training
-from lmduel.neural.network import Priors
-from lmduel.neural.output.loss import Prior
+from lmduel.neural.kernels.residual import fill_priors
+from lmduel.neural.prior import Prior, Priors
 
 
 def priors(base: Smoother, ids: Ids, trust: float) -> Priors:
@@ -38,31 +37,31 @@ def priors(base: Smoother, ids: Ids, trust: float) -> Priors:
 def held_out_priors(base: Smoother, train: Ids, folds: int, trust: float) -> Priors:
     """Each training event's prior comes from an n-gram that never saw its part of the text.
 
-    They are divided by the target's own, as the loss takes every logit relative to the target's.
+    They are divided by the target's, as the loss takes every logit relative to the target's.
     """
     folds = min(folds, len(train))
     require_memory(16 * len(base.trie) * folds, f"folds={folds}", "lower folds or the base's order")
     cuts = np.linspace(0, len(train), folds + 1).astype(np.int64)
-    others, contexts, own = [], [], []
+    models, contexts, inverses = [], [], []
     for low, high in pairwise(cuts.tolist()):
         progress.report("held-out n-grams", low / len(train))
-        other = type(base)(base.vocabulary, base.settings)
+        model = type(base)(base.vocabulary, base.settings)
         with progress.listening(lambda step, fraction: None):
-            other.fit(Training(np.r_[train[:low], train[high:]], train[:0]))
-        match = other.trie.match_text(train, low, high, base.vocabulary.eos)
-        others.append(other)
+            model.fit(Training(np.r_[train[:low], train[high:]], train[:0]))
+        match = model.trie.match_text(train, low, high, base.vocabulary.eos)
+        models.append(model)
         contexts.append(match.contexts.T)
-        own.append(np.exp(-trust * other.score(match)).astype(np.float32))
-    all_contexts, inverse = np.concatenate(contexts), np.concatenate(own)
+        inverses.append(np.exp(-trust * model.score(match)).astype(np.float32))
+    all_contexts, inverse = np.concatenate(contexts), np.concatenate(inverses)
 
     def at(places: Array) -> Prior:
         def prior(low: int, high: int, words: Tensor) -> Tensor:
             events = places[low:high]
             fold = np.searchsorted(cuts, events, side="right") - 1
             probs = np.empty((len(events), len(words)), np.float32)
-            for number, other in enumerate(others):
+            for number, model in enumerate(models):
                 rows = np.flatnonzero(fold == number)
-                _fill(other, trust, all_contexts[events[rows]], rows, words, probs)
+                _fill(model, trust, all_contexts[events[rows]], rows, words, probs)
             return torch.from_numpy(probs).mul_(torch.from_numpy(inverse[events])[:, None])
 
         return prior
@@ -80,37 +79,4 @@ def _fill(
         model.log_backoff,
         np.float32(trust),
     )
-    _back_off(*arrays, np.ascontiguousarray(contexts), rows, words.cpu().numpy(), probs)
-
-
-@kernel
-def _back_off(
-    last_word: Ids,
-    first: Ids,
-    log_prob: Array,
-    log_backoff: Array,
-    trust: np.float32,
-    contexts: Ids,
-    rows: Array,
-    words: Array,
-    probs: Array,
-) -> None:
-    """Start from the unigrams; each longer context overwrites the words that it lists."""
-    column = np.full(first[1], -1, np.int32)
-    unigram = np.empty(len(words), np.float32)
-    for at in range(len(words)):
-        column[words[at]], unigram[at] = at, np.exp(trust * log_prob[words[at] + 1])
-    for event in range(len(rows)):
-        row, owed = probs[rows[event]], np.float32(0)
-        for context in contexts[event, 1:]:
-            owed += log_backoff[max(context, 0)]
-        factor = np.exp(trust * owed)
-        for at in range(len(row)):
-            row[at] = unigram[at] * factor
-        for context in contexts[event, 1:]:
-            if context >= 0:
-                owed -= log_backoff[context]
-                for node in range(first[context], first[context + 1]):
-                    place = column[last_word[node]]
-                    if place >= 0:
-                        row[place] = np.exp(trust * (log_prob[node] + owed))
+    fill_priors(*arrays, np.ascontiguousarray(contexts), rows, words.cpu().numpy(), probs)

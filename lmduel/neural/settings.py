@@ -16,7 +16,7 @@ _BYTES_PER_PARAMETER = 24  # the weights, their best copy, gradients and the opt
 
 
 class NeuralSettings(Settings):
-    m: int = Field(default=30, ge=1, le=WIDEST)  # features per word
+    m: int = Field(default=30, ge=1, le=WIDEST)  # the embedding's width
     tied: bool = False
     dropout: float = Field(default=0, ge=0, lt=1)
     softmax: Literal["sampled", "exact", "tree"] = "sampled"
@@ -26,9 +26,8 @@ class NeuralSettings(Settings):
     batch: int | None = Field(default=None, ge=1, le=WIDEST)
     rate: float | None = Field(default=None, gt=0)
     decay: float | None = Field(default=None, ge=0)
-    average: float = Field(
-        default=0, ge=0, le=1
-    )  # the last share of training whose weights are averaged
+    # The last share of training whose weights are averaged.
+    average: float = Field(default=0, ge=0, le=1)
 
     @model_validator(mode="after")
     def _tree_has_no_word_vectors(self) -> Self:
@@ -44,8 +43,8 @@ class NeuralSettings(Settings):
         raise NotImplementedError
 
     def check(self, vocabulary: Vocabulary, train: Ids) -> None:
-        weights, values, top = self.widths()
-        weights += len(vocabulary) * (self.m + top * (not self.tied) + 1)
+        weights, values, width = self.widths()
+        weights += len(vocabulary) * (self.m + width * (not self.tied) + 1)
         batch = min(self.planned(len(train), len(vocabulary)).batch, len(train))
         needed = _BYTES_PER_PARAMETER * weights + 16 * values * batch + 16 * len(train)
         require_memory(needed, f"a network of {weights:,} weights", "lower m, h or the vocabulary")
@@ -65,11 +64,11 @@ class NeuralSettings(Settings):
         fewest = 3 if tokens < 4_000_000 else 2
         epochs = self.epochs or max(fewest, min(round(wanted_steps / steps), 100))
         rate = self.rate or self._usual_rate() * math.sqrt(batch / 1024)
-        # What matters is how far weights fade in an epoch. A small text makes up for less in more
+        # What matters is the weight decay of a whole epoch. A small text makes up for less in more
         # epochs, and one with many tokens to a word needs less. A paragraph is learned by heart.
-        fading = (1 if self.dropout else 1.4) * min(1, tokens / 800_000) ** 0.3
-        fading *= min(1, 100 * words / tokens) ** 0.5 * min(1, tokens / 4000) ** 2
-        decay = fading / (rate * steps) if self.decay is None else self.decay
+        per_epoch = (1 if self.dropout else 1.4) * min(1, tokens / 800_000) ** 0.3
+        per_epoch *= min(1, 100 * words / tokens) ** 0.5 * min(1, tokens / 4000) ** 2
+        decay = per_epoch / (rate * steps) if self.decay is None else self.decay
         return Plan(epochs=epochs, batch=batch, rate=rate, decay=decay)
 
     def _usual_rate(self) -> float:

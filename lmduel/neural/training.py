@@ -1,7 +1,6 @@
 """The one training loop.
 
-Work goes in stretches of a few steps. All chance in a stretch follows from the seed and the
-stretch's place, so a checkpoint between two of them resumes to the very same weights.
+Each block of steps seeds its own generator, so resuming between two gives the same weights.
 """
 
 import math
@@ -20,12 +19,14 @@ from lmduel.evaluation import perplexity, spread_sample
 from lmduel.model import Training
 from lmduel.neural.body import Dropout
 from lmduel.neural.checkpoint import Checkpoint
-from lmduel.neural.network import Network, Priors
+from lmduel.neural.network import Network
 from lmduel.neural.optimiser import Optimiser
 from lmduel.neural.output.sampler import Sampler
+from lmduel.neural.prior import Priors
+from lmduel.neural.schedule import scheduled
 from lmduel.neural.settings import NeuralSettings
 
-_STRETCH = 32
+_BLOCK_STEPS = 32
 _PATIENCE = 2  # epochs without a gain on validation, after which the paper's recipe stops
 
 
@@ -53,14 +54,14 @@ class Trainer:
         self.log_probs = log_probs or network.log_probs
         tokens, words = len(data.train), len(network.vocabulary)
         self.plan = settings.planned(tokens, words)
-        self.length = min(network.body.run, self.plan.batch, tokens)
-        self.runs = min(self.plan.batch // self.length, tokens // self.length)
-        self.steps_per_epoch = tokens // self.length // self.runs
+        self.length = min(network.body.sequence_length, self.plan.batch, tokens)
+        self.sequences = min(self.plan.batch // self.length, tokens // self.length)
+        self.steps_per_epoch = tokens // self.length // self.sequences
         self.steps = self.plan.epochs * self.steps_per_epoch
-        self.optimiser = Optimiser(network, settings, self.plan, self.steps)
+        self.optimiser = Optimiser(network, adaptive=settings.recipe == "adam")
         candidates = words if settings.softmax == "exact" else settings.negatives
         self.sampler = Sampler(count_words(data.train, words), candidates)
-        self.chances = torch.from_numpy(self.sampler.chances).float().to(network.device)
+        self.draw_probs = torch.from_numpy(self.sampler.probs).float().to(network.device)
         self.weights = network.weights()
         self.best = {name: weight.clone() for name, weight in self.weights.items()}
         self.mean = {name: w.clone() for name, w in self.weights.items() if settings.average}
@@ -74,46 +75,46 @@ class Trainer:
             starts = self._starts(epoch)
             while (done := self.record.steps - epoch * len(starts)) < len(starts):
                 progress.report(f"epoch {epoch + 1}", self.record.steps / self.steps)
-                self.stretch(starts[done : done + _STRETCH])
+                self.train_block(starts[done : done + _BLOCK_STEPS])
                 self._keep_average()
                 if self.checkpoint.is_due():
                     self._save()
-            self._review()
+            self._validate()
         _copy(self.best, self.weights)
         self.checkpoint.remove()
         return self.record
 
     def _starts(self, epoch: int) -> Array:
-        """(steps, runs): where each run of events begins."""
-        chance = np.random.default_rng([self.data.seed, 0, epoch])
-        tokens, shape = len(self.data.train), (self.steps_per_epoch, self.runs)
+        """(steps, sequences): where each sequence of events begins."""
+        rng = np.random.default_rng([self.data.seed, 0, epoch])
+        tokens, shape = len(self.data.train), (self.steps_per_epoch, self.sequences)
         starts = np.arange(tokens // self.length, dtype=np.int32) * self.length
         if self.network.body.recurrent:
             starts = starts[: math.prod(shape)].reshape(shape[::-1]).T
         else:
-            chance.shuffle(starts)
+            rng.shuffle(starts)
             starts = starts[: math.prod(shape)].reshape(shape)
-        return starts if self.length == 1 else (starts + chance.integers(tokens)) % tokens
+        return starts if self.length == 1 else (starts + rng.integers(tokens)) % tokens
 
     @torch.enable_grad()  # whatever the caller has set
-    def stretch(self, starts: Array) -> None:
+    def train_block(self, starts: Array) -> None:
         network, record, ids = self.network, self.record, self.data.train
-        chance = np.random.default_rng([self.data.seed, 1, record.steps])
+        rng = np.random.default_rng([self.data.seed, 1, record.steps])
         for module in network.modules():
             if isinstance(module, Dropout):
-                module.chance = chance
+                module.rng = rng
         places = (starts[..., None] + np.arange(self.length)).reshape(len(starts), -1) % len(ids)
         windows = network.windows(ids, starts, self.length)
         targets = torch.from_numpy(ids[places]).to(network.device, torch.int64)
-        candidates = torch.from_numpy(self.sampler.draw(chance, len(starts))).to(network.device)
+        candidates = torch.from_numpy(self.sampler.draw(rng, len(starts))).to(network.device)
         total = torch.zeros((), device=network.device)
         network.train()
         for step, words in enumerate(candidates):
-            top = network.body(network.features(windows[step]))
+            hidden = network.body(network.embedding(windows[step]))
             prior = self.priors and self.priors(places[step])
-            loss = network.output.loss(top, targets[step], words, self.chances[words], prior)
+            loss = network.output.loss(hidden, targets[step], words, self.draw_probs[words], prior)
             loss.backward()
-            self.optimiser.step(record.steps)
+            self.optimiser.step(scheduled(self.settings, self.plan, record.steps, self.steps))
             record.steps += 1
             total += loss.detach()
         network.eval()
@@ -127,21 +128,21 @@ class Trainer:
                 f"set rate below {self.plan.rate:.3g}"
             )
 
-    def _settle(self) -> None:
-        for table in self.optimiser.tables:
-            table.table.settle()
+    def _apply_scales(self) -> None:
+        for embedding in self.network.embeddings():
+            embedding.apply_scale()
 
     def _keep_average(self) -> None:
         if self.record.steps > (1 - self.settings.average) * self.steps:
-            self._settle()
+            self._apply_scales()
             self.record.averaged += 1
             for name, mean in self.mean.items():
                 if mean.is_floating_point():
                     mean.lerp_(self.weights[name], 1 / self.record.averaged)
 
-    def _review(self) -> None:
+    def _validate(self) -> None:
         """Score a sample of the validation text, and keep the weights if they are the best yet."""
-        self._settle()
+        self._apply_scales()
         record, network, valid = self.record, self.network, self.data.valid
         if record.averaged:
             _swap(self.mean, self.weights)
@@ -162,7 +163,7 @@ class Trainer:
             _copy(self.weights, self.best)
         if record.averaged:
             _swap(self.mean, self.weights)
-        record.loss, network.body.carried = 0.0, None
+        record.loss, network.body.hidden_state = 0.0, None
 
     def _has_stalled(self) -> bool:
         stale = len(self.record.curve) - self.record.best_epoch
@@ -173,9 +174,11 @@ class Trainer:
         return [*copies, *self.optimiser.state()]
 
     def _save(self) -> None:
-        scales = [table.table.scale for table in self.optimiser.tables]
-        carried = [] if self.network.body.carried is None else [self.network.body.carried]
-        self.checkpoint.save(self._state() + carried, [asdict(self.record), scales])
+        scales = [embedding.scale for embedding in self.network.embeddings()]
+        hidden_state = (
+            [] if self.network.body.hidden_state is None else [self.network.body.hidden_state]
+        )
+        self.checkpoint.save(self._state() + hidden_state, [asdict(self.record), scales])
 
     def _resume(self) -> None:
         if not (saved := self.checkpoint.load()):
@@ -184,10 +187,10 @@ class Trainer:
         self.record = Record(**record)
         for ours, theirs in zip(self._state(), tensors, strict=False):
             ours.copy_(theirs)
-        for carried in tensors[len(self._state()) :]:
-            self.network.body.carried = carried.to(self.network.device)
-        for table, scale in zip(self.optimiser.tables, scales, strict=True):
-            table.table.scale = scale
+        for hidden_state in tensors[len(self._state()) :]:
+            self.network.body.hidden_state = hidden_state.to(self.network.device)
+        for embedding, scale in zip(self.network.embeddings(), scales, strict=True):
+            embedding.scale = scale
 
 
 def _copy(source: dict[str, Tensor], target: dict[str, Tensor]) -> None:

@@ -12,20 +12,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lmduel._util.arrays import Array, Floats, Ids
-from lmduel._util.compiled import kernel
-from lmduel.neural.output.loss import Prior
-from lmduel.neural.table import Table
+from lmduel.neural.embedding import Embedding
+from lmduel.neural.kernels.tree import leaf_probs
+from lmduel.neural.prior import Prior
 
 
 class TreeSoftmax(nn.Module):
-    """Nodes below `words` are leaves. Inner node `words + k` chooses by row k of the tables."""
+    """Nodes below `words` are leaves. Inner node `words + k` chooses by row k of the weights."""
 
     children_of: Tensor
 
-    def __init__(self, words: int, vectors: Table) -> None:
+    def __init__(self, words: int, vectors: Embedding) -> None:
         super().__init__()
         self.words, self.vectors = words, vectors
-        self.bias = Table(words, 1, decays=False)
+        self.bias = Embedding(words, 1, decays=False)
         self.register_buffer("children_of", torch.zeros(words - 1, 2, dtype=torch.int64))
         self._paths: tuple[Array, Array] | None = None
 
@@ -63,42 +63,33 @@ class TreeSoftmax(nn.Module):
         device = self.children_of.device
         return place.to(device), (made // 2).to(device), (made % 2 * 2 - 1).to(device)
 
-    def _choices(self, top: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def _choices(self, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         place, row, side = self.paths(targets.cpu().numpy())
-        products = functional.embedding(place, top) * self.vectors(row)
+        products = functional.embedding(place, hidden) * self.vectors(row)
         logits = products.sum(1) + self.bias(row)[:, 0]
         return place, functional.logsigmoid(side * logits)
 
     def loss(
-        self, top: Tensor, targets: Tensor, words: Tensor, chances: Tensor, prior: Prior | None
+        self,
+        hidden: Tensor,
+        targets: Tensor,
+        words: Tensor,
+        draw_probs: Tensor,
+        prior: Prior | None,
     ) -> Tensor:
-        return -self._choices(top, targets)[1].sum()
+        return -self._choices(hidden, targets)[1].sum()
 
     def scorer(self, events: int) -> Callable[[Tensor, Tensor], Floats]:
-        def score(top: Tensor, targets: Tensor) -> Floats:
-            place, logs = self._choices(top, targets)
-            return np.bincount(place.cpu().numpy(), logs.cpu().numpy(), len(top)).astype(float)
+        def score(hidden: Tensor, targets: Tensor) -> Floats:
+            place, logs = self._choices(hidden, targets)
+            return np.bincount(place.cpu().numpy(), logs.cpu().numpy(), len(hidden)).astype(float)
 
         return score
 
-    def likeliest(self, top: Tensor, prior: Prior | None) -> Tensor:
-        return self.distributions(top).argmax(dim=1)
+    def likeliest(self, hidden: Tensor, prior: Prior | None) -> Tensor:
+        return self.distributions(hidden).argmax(dim=1)
 
-    def distributions(self, top: Tensor, prior: Prior | None = None) -> Tensor:
-        logits = torch.addmm(self.bias.weight[:-1, 0], top, self.vectors.weight[:-1].T)
+    def distributions(self, hidden: Tensor, prior: Prior | None = None) -> Tensor:
+        logits = torch.addmm(self.bias.weight[:-1, 0], hidden, self.vectors.weight[:-1].T)
         odds = logits.clamp_(-80, 80).exp_().cpu().numpy()
-        return torch.from_numpy(_pour(self.children_of.cpu().numpy(), odds))
-
-
-@kernel
-def _pour(children: Array, odds: Array) -> Floats:
-    """From the root, which is last, each inner node divides its probability by its odds."""
-    words = len(children) + 1
-    probs, reached = np.empty((len(odds), words)), np.ones(2 * words - 1)
-    for event in range(len(odds)):
-        for row in range(words - 2, -1, -1):
-            left = reached[words + row] / (1.0 + odds[event, row])
-            reached[children[row, 0]], reached[children[row, 1]] = left, left * odds[event, row]
-        for word in range(words):
-            probs[event, word] = reached[word]
-    return probs
+        return torch.from_numpy(leaf_probs(self.children_of.cpu().numpy(), odds))

@@ -8,7 +8,7 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel
 from lmduel._util.threads import in_threads, spans, thread_count
-from lmduel.neural.output.fused import (
+from lmduel.neural.kernels.fused_softmax import (
     BLOCK,
     GROUP,
     LARGEST,
@@ -18,36 +18,41 @@ from lmduel.neural.output.fused import (
     round_events,
     round_words,
 )
-from lmduel.neural.output.tiles import COLUMNS, ROWS, aligned, multiply, pair
+from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, multiply, pair
 
 _TINY = np.float32(1e-30)
 
 
 def products(
-    top: Array, own: Array, vectors: Array, bias: Array, skipped: Array
+    hidden: Array, target_logit: Array, weight: Array, bias: Array, skipped: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """What `loss.products` computes. Each thread takes some of the blocks of events."""
-    words, top = round_words(vectors, bias), np.ascontiguousarray(top)
+    """What `blocked_loss.products` computes. Each thread takes some of the blocks of events."""
+    words, hidden = round_words(weight, bias), np.ascontiguousarray(hidden)
     by_word = _pair_rows(words.pairs.view(np.int16))
-    others, pulls = np.empty_like(own), np.empty_like(top)
-    blocks = spans(0, len(top), BLOCK)
+    odds_sum, weighted_sum = np.empty_like(target_logit), np.empty_like(hidden)
+    blocks = spans(0, len(hidden), BLOCK)
     threads = min(thread_count(), len(blocks))
 
     def work(thread: int) -> tuple[Array, Array]:
         size = len(words.units)
         odds = np.empty((size, BLOCK), np.float32)
-        to_vectors, to_bias = np.zeros((size, top.shape[1]), np.float32), np.zeros(size, np.float32)
+        grad_weight, grad_bias = (
+            np.zeros((size, hidden.shape[1]), np.float32),
+            np.zeros(size, np.float32),
+        )
         for block in (slice(*span) for span in blocks[thread::threads]):
-            events = round_events(top[block], own[block])
-            _pull(events, words, by_word, skipped[block], odds, others[block], pulls[block])
-            _push(odds, top[block], others[block], to_vectors, to_bias)
-        return to_vectors[: len(bias)], to_bias[: len(bias)]
+            events = round_events(hidden[block], target_logit[block])
+            _sum_over_words(
+                events, words, by_word, skipped[block], odds, odds_sum[block], weighted_sum[block]
+            )
+            _sum_over_events(odds, hidden[block], odds_sum[block], grad_weight, grad_bias)
+        return grad_weight[: len(bias)], grad_bias[: len(bias)]
 
-    (to_vectors, to_bias), *rest = in_threads(work, range(threads))
-    for more_vectors, more_bias in rest:
-        to_vectors += more_vectors
-        to_bias += more_bias
-    return others, pulls, to_vectors, to_bias
+    (grad_weight, grad_bias), *rest = in_threads(work, range(threads))
+    for more_weight, more_bias in rest:
+        grad_weight += more_weight
+        grad_bias += more_bias
+    return odds_sum, weighted_sum, grad_weight, grad_bias
 
 
 @fast_math_kernel
@@ -62,16 +67,16 @@ def _pair_rows(rounded: Array) -> Array:
 
 
 @fast_math_kernel
-def _pull(
+def _sum_over_words(
     events: Rounded,
     words: Rounded,
     by_word: Array,
     skipped: Array,
     all_odds: Array,
-    others: Array,
-    pulls: Array,
+    odds_sum: Array,
+    weighted_sum: Array,
 ) -> None:
-    """Fill in the odds of one block, their sums, and odds @ vectors."""
+    """Fill in the odds of one block, their sums, and odds @ weight."""
     totals, sums = np.zeros(BLOCK), np.zeros((by_word.shape[1], BLOCK), np.float32)
     unit, scale = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
     pairs, dots = aligned(GROUP // 2, BLOCK), aligned(ROWS, BLOCK)
@@ -96,29 +101,31 @@ def _pull(
                 pairs[row, at] = pair(
                     odds[2 * row, at] * low * scale[at], odds[2 * row + 1, at] * high * scale[at]
                 )
-        vectors = by_word[first // 2 :].T
-        for top in range(0, len(sums), ROWS):
+        weight = by_word[first // 2 :].T
+        for tile_row in range(0, len(sums), ROWS):
             for event in range(0, BLOCK, COLUMNS):
-                multiply(dots[:, event:], vectors[top:], pairs[:, event:])
+                multiply(dots[:, event:], weight[tile_row:], pairs[:, event:])
             for row in range(ROWS):
                 for at in range(BLOCK):
-                    sums[np.uint64(top + row), at] += np.float32(dots[row, at]) * unit[at]
-    for at in range(len(pulls)):
-        others[at] = totals[at]
-        for column in range(pulls.shape[1]):
-            pulls[at, column] = sums[column, at]
+                    sums[np.uint64(tile_row + row), at] += np.float32(dots[row, at]) * unit[at]
+    for at in range(len(weighted_sum)):
+        odds_sum[at] = totals[at]
+        for column in range(weighted_sum.shape[1]):
+            weighted_sum[at, column] = sums[column, at]
 
 
 @fast_math_kernel
-def _push(odds: Array, top: Array, others: Array, to_vectors: Array, to_bias: Array) -> None:
-    """Add one block's p.T @ top and Σ p."""
-    width, largest = top.shape[1], _TINY
-    shares, padded = np.zeros(BLOCK, np.float32), np.zeros((BLOCK, width), np.float32)
-    for at in range(len(top)):
-        shares[at] = 1 / (1 + others[at])
+def _sum_over_events(
+    odds: Array, hidden: Array, odds_sum: Array, grad_weight: Array, grad_bias: Array
+) -> None:
+    """Add one block's p.T @ hidden and Σ p."""
+    width, largest = hidden.shape[1], _TINY
+    target_prob, padded = np.zeros(BLOCK, np.float32), np.zeros((BLOCK, width), np.float32)
+    for at in range(len(hidden)):
+        target_prob[at] = 1 / (1 + odds_sum[at])
         for column in range(width):
-            padded[at, column] = top[at, column]
-            largest = max(largest, abs(top[at, column]))
+            padded[at, column] = hidden[at, column]
+            largest = max(largest, abs(hidden[at, column]))
     by_event = aligned(BLOCK // 2, (width + COLUMNS - 1) // COLUMNS * COLUMNS)
     scale = LARGEST / largest
     for at in range(BLOCK // 2):
@@ -132,14 +139,14 @@ def _push(odds: Array, top: Array, others: Array, to_vectors: Array, to_bias: Ar
         for row in range(ROWS):
             word, total = np.uint64(first + row), _TINY
             for at in range(BLOCK):
-                total += odds[word, at] * shares[at]
-            to_bias[word] += total
+                total += odds[word, at] * target_prob[at]
+            grad_bias[word] += total
             units[row], factor = total / (LARGEST * scale), LARGEST / total
             for at in range(BLOCK):
-                rounded[row, at] = np.int32(np.rint(odds[word, at] * shares[at] * factor))
+                rounded[row, at] = np.int32(np.rint(odds[word, at] * target_prob[at] * factor))
         for column in range(0, width, COLUMNS):
             multiply(dots[:, column:], pairs, by_event[:, column:])
         for row in range(ROWS):
             word, unit = np.uint64(first + row), units[row]
             for column in range(width):
-                to_vectors[word, column] += np.float32(dots[row, column]) * unit
+                grad_weight[word, column] += np.float32(dots[row, column]) * unit

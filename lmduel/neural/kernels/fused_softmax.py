@@ -1,7 +1,7 @@
 """A wide softmax on x86, in loops that use each logit while it is still in the nearest cache.
 
 x86 multiplies 16-bit integers faster than floats. Scaled by their lengths, vectors keep about 30
-times the precision of bfloat16 in them. The target's own logit is not rounded at all.
+times the precision of bfloat16 in them. The target's logit is not rounded at all.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from lmduel._util.arrays import Array, Floats
 from lmduel._util.compiled import fast_math_kernel, processor_has
 from lmduel._util.threads import over_spans
-from lmduel.neural.output.tiles import COLUMNS, ROWS, aligned, exp2, multiply
+from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, multiply
 
 BLOCK = 128  # events that meet the whole vocabulary together
 GROUP = 16 * ROWS  # words whose odds stay in the cache together
@@ -34,23 +34,23 @@ class Rounded(NamedTuple):
     bits: Array
 
 
-def round_words(vectors: Array, bias: Array) -> Rounded:
-    pairs, units = _round(vectors, GROUP)
+def round_words(weight: Array, bias: Array) -> Rounded:
+    pairs, units = _round(weight, GROUP)
     bits = np.full(len(units), -1e4, np.float32)
     bits[: len(bias)] = bias * _LOG2_E
     return Rounded(pairs, units, bits)
 
 
-def log_probs(top: Array, own: Array, targets: Array, words: Rounded) -> Floats:
+def log_probs(hidden: Array, target_logit: Array, targets: Array, words: Rounded) -> Floats:
     """NaN stands where rounding or the range of a float would matter."""
-    is_new = np.r_[True, (top[1:] != top[:-1]).any(axis=1)]
-    starts = np.r_[np.flatnonzero(is_new), len(top)]
+    is_new = np.r_[True, (hidden[1:] != hidden[:-1]).any(axis=1)]
+    starts = np.r_[np.flatnonzero(is_new), len(hidden)]
     coarsest = np.quantile(words.units[:: len(words.units) // 2000], 0.999)
     largest_unit = _MOST_ERROR / (coarsest * _LENGTH * math.sqrt(2 / 12))
-    scores, top = np.empty(len(top)), np.ascontiguousarray(top)
+    scores, hidden = np.empty(len(hidden)), np.ascontiguousarray(hidden)
 
     def work(low: int, high: int) -> None:
-        _score(top, own, targets, starts[low : high + 1], words, largest_unit, scores)
+        _score(hidden, target_logit, targets, starts[low : high + 1], words, largest_unit, scores)
 
     over_spans(work, 0, len(starts) - 1, BLOCK)
     return scores
@@ -76,14 +76,14 @@ def _round(matrix: Array, multiple: int) -> tuple[Array, Array]:
 
 
 @fast_math_kernel
-def round_events(top: Array, own: Array) -> Rounded:
+def round_events(hidden: Array, target_logit: Array) -> Rounded:
     """Up to one block. The pairs of each tile's events lie side by side, a tile after a tile."""
-    pairs, units = _round(top, BLOCK)
+    pairs, units = _round(hidden, BLOCK)
     depth = pairs.shape[1]
     tiles, bits = aligned(BLOCK // COLUMNS * depth, COLUMNS), np.zeros(BLOCK, np.float32)
-    for event in range(len(top)):
+    for event in range(len(hidden)):
         units[event] *= _LOG2_E
-        bits[event] = -own[event] * _LOG2_E
+        bits[event] = -target_logit[event] * _LOG2_E
         for k in range(depth):
             tiles[event // COLUMNS * depth + k, event % COLUMNS] = pairs[event, k]
     return Rounded(tiles, units, bits)
@@ -91,18 +91,18 @@ def round_events(top: Array, own: Array) -> Rounded:
 
 @fast_math_kernel
 def group_odds(events: Rounded, words: Rounded, first: int, odds: Array) -> None:
-    """odds[word - first, event] = exp(logit - own), for one group of words."""
+    """odds[word - first, event] = exp(logit - target_logit), for one group of words."""
     (tiles, scales, shifts), (pairs, units, bits) = events, words
     dots, depth = aligned(ROWS, BLOCK), pairs.shape[1]
-    for top in range(0, GROUP, ROWS):
+    for tile_row in range(0, GROUP, ROWS):
         for tile in range(BLOCK // COLUMNS):
             one_tile = tiles[tile * depth : (tile + 1) * depth]
-            multiply(dots[:, tile * COLUMNS :], pairs[first + top :], one_tile)
+            multiply(dots[:, tile * COLUMNS :], pairs[first + tile_row :], one_tile)
         for row in range(ROWS):
-            unit, bias = units[first + top + row], bits[first + top + row]
+            unit, bias = units[first + tile_row + row], bits[first + tile_row + row]
             for at in range(BLOCK):
                 logit = np.float32(dots[row, at]) * unit * scales[at] + bias + shifts[at]
-                odds[top + row, at] = exp2(logit)
+                odds[tile_row + row, at] = exp2(logit)
 
 
 @fast_math_kernel
@@ -118,8 +118,8 @@ def add_columns(odds: Array, totals: Floats) -> None:
 
 @fast_math_kernel
 def _score(
-    top: Array,
-    own: Array,
+    hidden: Array,
+    target_logit: Array,
     targets: Array,
     starts: Array,
     words: Rounded,
@@ -128,26 +128,27 @@ def _score(
 ) -> None:
     """The events from each start to the next have one context, and so one sum over the words."""
     contexts, offsets = (
-        np.empty((len(starts) - 1, top.shape[1]), np.float32),
+        np.empty((len(starts) - 1, hidden.shape[1]), np.float32),
         np.empty(BLOCK, np.float32),
     )
     for at in range(len(contexts)):
-        offsets[at] = own[starts[at]]
-        for column in range(top.shape[1]):
-            contexts[at, column] = top[starts[at], column]
+        offsets[at] = target_logit[starts[at]]
+        for column in range(hidden.shape[1]):
+            contexts[at, column] = hidden[starts[at], column]
     events, totals = round_events(contexts, offsets), np.zeros(BLOCK)
     odds = aligned(GROUP, BLOCK).view(np.float32)
     for first in range(0, len(words.units), GROUP):
         group_odds(events, words, first, odds)
         add_columns(odds, totals)
-    halves, theirs = _round(contexts, 1)[0].view(np.int16), words.pairs.view(np.int16)
+    halves, word_halves = _round(contexts, 1)[0].view(np.int16), words.pairs.view(np.int16)
     for at in range(len(contexts)):
         for event in range(starts[at], starts[at + 1]):
             word, dot = targets[event], np.int32(0)
             for column in range(halves.shape[1]):
-                dot += np.int32(halves[at, column]) * np.int32(theirs[word, column])
+                dot += np.int32(halves[at, column]) * np.int32(word_halves[word, column])
             logit = np.float32(dot) * words.units[word] * events.units[at]
-            others = max(totals[at] - exp2(logit + words.bits[word] + events.bits[at]), 0.0)
-            scores[event] = -math.log1p(others * math.exp(np.float64(offsets[at]) - own[event]))
+            other_odds = max(totals[at] - exp2(logit + words.bits[word] + events.bits[at]), 0.0)
+            rescale = math.exp(np.float64(offsets[at]) - target_logit[event])
+            scores[event] = -math.log1p(other_odds * rescale)
             if not (totals[at] < 2.0**100 and events.units[at] < largest_unit * _LOG2_E):
                 scores[event] = np.nan

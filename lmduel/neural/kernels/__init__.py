@@ -1,0 +1,1 @@
+"""Fast paths. The tests compare each with a plain version in torch."""
