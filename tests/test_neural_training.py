@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import TINY_NPLM, assert_is_distribution, fitted, write
+from support import TINY_NPLM, assert_is_distribution, fitted, sentences, trained, write
 
 import lmduel
 from lmduel._util import progress
@@ -115,6 +115,24 @@ def test_the_residual_network_beats_its_ngram(corpus):
 
 def test_an_absent_device_is_refused(cli, text_file):
     assert "cuda:99" in cli("run", text_file, "--device", "cuda:99", status=2).err
+
+
+def test_auto_takes_the_cpu_when_the_gpu_cannot_run_a_kernel(monkeypatch):
+    expected, ones = trained(TINY_NPLM, sentences(100), device="cpu"), torch.ones
+
+    def fail_on_a_gpu(*shape, **options):
+        if str(options.get("device")).startswith("cuda"):
+            raise RuntimeError("CUDA error: no kernel image is available\nfor debugging, ...")
+        return ones(*shape, **options)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail_on_a_gpu)
+    model = trained(TINY_NPLM, sentences(100), device="auto")
+    assert model.details["device"] == "cpu"
+    assert np.array_equal(model.vectors(), expected.vectors())
+    assert any("no kernel image is available), so the CPU is used" in one for one in model.notes)
+    with pytest.raises(lmduel.InputError, match="cuda is not available"):
+        trained(TINY_NPLM, sentences(100), device="cuda")
 
 
 def test_a_network_leaves_the_callers_generator_alone(corpus):

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Body(nn.Module):
@@ -17,7 +18,7 @@ class Body(nn.Module):
 
 
 class Dropout(nn.Module):
-    """Cuts its masks from one stored sequence: drawing fresh ones would slow a CPU by a third."""
+    """A CPU cuts its masks from one stored sequence: fresh ones would slow it by a third."""
 
     def __init__(self, p: float) -> None:
         super().__init__()
@@ -28,6 +29,8 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not (self.training and self.p):
             return values
+        if values.is_cuda:
+            return functional.dropout(values, self.p)
         size, slack = values.numel(), 1 << 20
         if len(self.masks) < size + slack:
             kept = np.random.default_rng(0).random(size + slack, np.float32) >= self.p

@@ -14,8 +14,9 @@ SECONDS_APART = 5.0
 
 
 class Checkpoint:
-    def __init__(self, path: Path | None, device: str) -> None:
-        self.path = path and path.with_stem(f"{path.stem}-{device}")  # their optimisers differ
+    def __init__(self, path: Path | None, kernels: str) -> None:
+        # Each kind of kernels has an optimiser state of its own.
+        self.path = path and path.with_stem(f"{path.stem}-{kernels}")
         self.due = time.monotonic() + SECONDS_APART
 
     def is_due(self) -> bool:

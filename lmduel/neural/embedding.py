@@ -26,6 +26,7 @@ class Embedding(nn.Module):
         self.decays, self.epsilon = decays, epsilon
         self.scale = 1.0  # the true values are weight x scale
         self._lookups: list[tuple[Tensor, Tensor]] = []  # this step's ids, and their rows
+        self._whole: Tensor | None = None
 
     def forward(self, ids: Tensor) -> Tensor:
         rows = self.weight.index_select(0, ids.flatten())
@@ -34,6 +35,15 @@ class Embedding(nn.Module):
         if self.training:
             self._lookups.append((ids.flatten(), rows.requires_grad_()))
         return rows.view(*ids.shape, -1)
+
+    def whole(self) -> Tensor:
+        """Every row without a copy, for the GPU's kernels, which never leave a scale."""
+        self._whole = self.weight.detach().requires_grad_()
+        return self._whole
+
+    def take_whole_gradient(self) -> Tensor | None:
+        whole, self._whole = self._whole, None
+        return None if whole is None else whole.grad
 
     def take_gradients(self) -> RowGradients:
         lookups, self._lookups = self._lookups, []

@@ -33,10 +33,12 @@ class NeuralModel(Model):
     _restored: State | None = None
 
     def fit(self, data: Training) -> None:
-        from lmduel.neural.network import choose_device
+        from lmduel.neural.devices import choose_device, has_gpu_kernels
         from lmduel.neural.training import Trainer
 
-        self.network = self._untrained(data).to(choose_device(data.device))
+        self.network = self._untrained(data).to(choose_device(data.device, self.notes))
+        if self.network.device.type == "cuda" and not has_gpu_kernels(self.network.device):
+            self.notes.append("Triton cannot run on this GPU, so it trained slower, in plain torch")
         trainer = Trainer(
             self.network, self.settings, data, self._held_out(data), self._priors, self.log_probs
         )
@@ -104,9 +106,9 @@ class NeuralModel(Model):
 
     def move_to(self, device: str) -> None:
         if device != "cpu" or self._restored is None:
-            from lmduel.neural.network import choose_device
+            from lmduel.neural.devices import choose_device
 
-            self.network.to(choose_device(device))
+            self.network.to(choose_device(device, self.notes))
 
     def parameters(self) -> int:
         return sum(weight.numel() for weight in self.network.parameters())

@@ -11,8 +11,9 @@ from lmduel._util import progress
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.threads import spans
 from lmduel.corpora.vocabulary import Vocabulary
-from lmduel.errors import InputError
 from lmduel.neural.body import Body
+from lmduel.neural.devices import choose_device as choose_device
+from lmduel.neural.devices import tf32, upload
 from lmduel.neural.embedding import OUTPUT_EPSILON, Embedding
 from lmduel.neural.lstm import LstmBody
 from lmduel.neural.modern import ModernBody
@@ -26,18 +27,6 @@ Blocks = Iterator[tuple[Array, Tensor]]
 """The positions of some events, and the body's output for them."""
 
 _SHORT_LINE = 256
-
-
-def choose_device(name: str) -> torch.device:
-    if name != "cpu" and torch.cuda.is_available():
-        torch.backends.cudnn.allow_tf32 = False  # it would round an LSTM's scores
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        torch.zeros(1, device=name).cpu()
-    except (RuntimeError, AssertionError, ImportError):
-        raise InputError(f"--device {name} is not available to torch here; use cpu") from None
-    return torch.device(name)
 
 
 def _body(settings: NeuralSettings) -> Body:
@@ -100,28 +89,27 @@ class Network(nn.Module):
             for column in range(self.body.context_length - 2, -1, -1):
                 masked[..., column] |= masked[..., column + 1]
         words[masked] = self.vocabulary.bos
-        return torch.from_numpy(words).to(self.device)
+        return upload(words, self.device)
 
     def hidden_blocks(self, ids: Ids, start: int = 0) -> Blocks:
         """For the events from `start` on, in order."""
         for low, high in spans(start, len(ids), self._block):
-            length = (
-                high - low if self.body.recurrent else min(self.body.sequence_length, high - low)
-            )
+            length = high - low
+            if not self.body.recurrent:
+                length = min(length, self.body.sequence_length)
             windows = self.windows(ids, np.arange(low, high, length), length)
             yield np.arange(low, high), self.body(self.embedding(windows))[: high - low]
 
     @torch.no_grad()
+    @tf32(allowed=False)
     def log_probs(self, ids: Ids, starts: Array | None = None) -> Floats:
         """With `starts`, each line from one of them to the next begins from nothing."""
         if starts is not None:
             blocks = self._hidden_by_line(ids, starts)
+        elif self.body.sequence_length == 1:
+            blocks = self._hidden_by_context(ids)
         else:
-            blocks = (
-                self._hidden_by_context(ids)
-                if self.body.sequence_length == 1
-                else self.hidden_blocks(ids)
-            )
+            blocks = self.hidden_blocks(ids)
         scores, score = np.empty(len(ids)), self.output.scorer(len(ids))
         for at, hidden, targets in self.with_targets(ids, blocks):
             scores[at] = score(hidden, targets)
@@ -162,19 +150,22 @@ class Network(nn.Module):
                 yield low + at, self.body(self.embedding(windows[at]))
 
     @torch.no_grad()
+    @tf32(allowed=False)
     def distribution(self, history: Ids, priors: Priors | None = None) -> Floats:
         ids, start = np.append(history, np.int32(0)), len(history)
         if self.body.recurrent:  # carry on from the last call where this history continues it
             read, state = self._last
-            carries_on = state is not None and len(read) < len(history)
-            carries_on = carries_on and np.array_equal(read, history[: len(read)])
-            start, self.body.hidden_state = (len(read) + 1, state) if carries_on else (0, None)
+            continues = len(read) < len(history) and np.array_equal(read, history[: len(read)])
+            start, self.body.hidden_state = 0, None
+            if state is not None and continues:
+                start, self.body.hidden_state = len(read) + 1, state.to(self.device)
         for at, hidden in self.hidden_blocks(ids, start):
             last = hidden[-1:], priors and priors(at[-1:])
         self._last = ids[:-1], self.body.hidden_state
         return self.output.distributions(*last)[0].numpy()
 
     @torch.no_grad()
+    @tf32(allowed=False)
     def accuracy(self, ids: Ids, priors: Priors | None = None) -> float:
         """How often the likeliest word is the next one."""
         self.body.hidden_state, right = None, 0

@@ -1,21 +1,22 @@
 """One step for a whole network: AdamW, or the paper's SGD."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from lmduel.neural.embedding import EmbeddingOptimiser
+from lmduel.neural.embedding import Embedding, EmbeddingOptimiser
 from lmduel.neural.kernels.sparse_rows import SparseRowOptimiser
-from lmduel.neural.network import Network
 from lmduel.neural.schedule import BETA1, BETA2, EPSILON, Step
 
 
 class Optimiser:
-    def __init__(self, network: Network, adaptive: bool) -> None:
+    def __init__(
+        self, embeddings: list[Embedding], dense: list[nn.Parameter], adaptive: bool
+    ) -> None:
         self.adaptive = adaptive
-        kind = SparseRowOptimiser if network.device.type == "cpu" else EmbeddingOptimiser
-        self.embeddings = [kind(embedding, adaptive) for embedding in network.embeddings()]
-        self.dense = [weight for weight in network.body.parameters() if weight.numel()]
+        kind = SparseRowOptimiser if embeddings[0].weight.is_cpu else EmbeddingOptimiser
+        self.embeddings = [kind(embedding, adaptive) for embedding in embeddings]
+        self.dense = dense
         self.exp_avgs = [torch.zeros_like(weight) for weight in self.dense]
         self.exp_avg_sqs = [torch.zeros_like(weight) for weight in self.dense]
         self.counters = [weight.new_zeros(()) for weight in self.dense]
@@ -26,7 +27,10 @@ class Optimiser:
         return [*sparse, *self.exp_avgs, *self.exp_avg_sqs, *self.counters]
 
     @torch.no_grad()
-    def step(self, step: Step) -> None:
+    def step(self, row: Tensor) -> None:
+        """`row` holds the fields of a `Step`."""
+        number, *fields = row.tolist()
+        step = Step(int(number), *fields)
         for embedding in self.embeddings:
             embedding.step(step)
         gradients = [weight.grad for weight in self.dense if weight.grad is not None]

@@ -13,6 +13,7 @@ from torch import Tensor
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.smoother import Smoother
+from lmduel.neural.devices import tf32
 from lmduel.neural.kernels.residual import partition_ratios
 from lmduel.neural.network import Network
 from lmduel.neural.output.softmax import Softmax
@@ -20,6 +21,7 @@ from lmduel.neural.residual_priors import priors
 
 
 @torch.no_grad()
+@tf32(allowed=False)
 def log_probs(network: Network, base: Smoother, ids: Ids, trust: float) -> Floats:
     output, scores, dense = network.output, np.empty(len(ids)), priors(base, ids, trust)
     assert isinstance(output, Softmax)

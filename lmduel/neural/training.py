@@ -8,25 +8,23 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array, Floats, Ids
-from lmduel.corpora.vocabulary import count_words
 from lmduel.errors import ModelError
 from lmduel.evaluation import perplexity, spread_sample
 from lmduel.model import Training
-from lmduel.neural.body import Dropout
 from lmduel.neural.checkpoint import Checkpoint
+from lmduel.neural.devices import has_gpu_kernels
 from lmduel.neural.network import Network
-from lmduel.neural.optimiser import Optimiser
-from lmduel.neural.output.sampler import Sampler
 from lmduel.neural.prior import Priors
 from lmduel.neural.schedule import scheduled
 from lmduel.neural.settings import NeuralSettings
+from lmduel.neural.steps import Stepper
 
 _BLOCK_STEPS = 32
+_UNREAD_BLOCKS = 32  # reading a loss makes a GPU wait for the next block, so it is done seldom
 _PATIENCE = 2  # epochs without a gain on validation, after which the paper's recipe stops
 
 
@@ -50,7 +48,7 @@ class Trainer:
         log_probs: Callable[[Ids], Floats] | None = None,
     ) -> None:
         self.network, self.settings, self.data = network, settings, data
-        self.priors, self.priors_for = held_out_priors, priors_for
+        self.priors_for = priors_for
         self.log_probs = log_probs or network.log_probs
         tokens, words = len(data.train), len(network.vocabulary)
         self.plan = settings.planned(tokens, words)
@@ -58,31 +56,37 @@ class Trainer:
         self.sequences = min(self.plan.batch // self.length, tokens // self.length)
         self.steps_per_epoch = tokens // self.length // self.sequences
         self.steps = self.plan.epochs * self.steps_per_epoch
-        self.optimiser = Optimiser(network, adaptive=settings.recipe == "adam")
-        candidates = words if settings.softmax == "exact" else settings.negatives
-        self.sampler = Sampler(count_words(data.train, words), candidates)
-        self.draw_probs = torch.from_numpy(self.sampler.probs).float().to(network.device)
+        self.stepper = Stepper(network, settings, data.train, held_out_priors)
         self.weights = network.weights()
         self.best = {name: weight.clone() for name, weight in self.weights.items()}
         self.mean = {name: w.clone() for name, w in self.weights.items() if settings.average}
         self.record = Record()
-        self.checkpoint = Checkpoint(data.checkpoint, network.device.type)
+        kernels = "triton" if has_gpu_kernels(network.device) else network.device.type
+        self.checkpoint = Checkpoint(data.checkpoint, kernels)
+        self._next_starts: Array | None = None
+        self._unread: list[tuple[Tensor, int]] = []  # blocks' losses, and their numbers of steps
 
     def train(self) -> Record:
         self._resume()
         while len(self.record.curve) < self.plan.epochs and not self._has_stalled():
-            epoch = len(self.record.curve)
-            starts = self._starts(epoch)
-            while (done := self.record.steps - epoch * len(starts)) < len(starts):
-                progress.report(f"epoch {epoch + 1}", self.record.steps / self.steps)
-                self.train_block(starts[done : done + _BLOCK_STEPS])
-                self._keep_average()
-                if self.checkpoint.is_due():
-                    self._save()
+            self.train_epoch(len(self.record.curve))
             self._validate()
         _copy(self.best, self.weights)
         self.checkpoint.remove()
         return self.record
+
+    def train_epoch(self, epoch: int) -> None:
+        """Or the rest of it, after a checkpoint."""
+        starts = self._starts(epoch) if self._next_starts is None else self._next_starts
+        while (done := self.record.steps - epoch * len(starts)) < len(starts):
+            progress.report(f"epoch {epoch + 1}", self.record.steps / self.steps)
+            self.train_block(starts[done : done + _BLOCK_STEPS])
+            self._keep_average()
+            if self.checkpoint.is_due():
+                self._save()
+        # Shuffled now, while a GPU is still busy with this epoch.
+        self._next_starts = self._starts(epoch + 1) if epoch + 1 < self.plan.epochs else None
+        self._read_losses()
 
     def _starts(self, epoch: int) -> Array:
         """(steps, sequences): where each sequence of events begins."""
@@ -96,37 +100,27 @@ class Trainer:
             starts = starts[: math.prod(shape)].reshape(shape)
         return starts if self.length == 1 else (starts + rng.integers(tokens)) % tokens
 
-    @torch.enable_grad()  # whatever the caller has set
     def train_block(self, starts: Array) -> None:
-        network, record, ids = self.network, self.record, self.data.train
-        rng = np.random.default_rng([self.data.seed, 1, record.steps])
-        for module in network.modules():
-            if isinstance(module, Dropout):
-                module.rng = rng
-        places = (starts[..., None] + np.arange(self.length)).reshape(len(starts), -1) % len(ids)
-        windows = network.windows(ids, starts, self.length)
-        targets = torch.from_numpy(ids[places]).to(network.device, torch.int64)
-        candidates = torch.from_numpy(self.sampler.draw(rng, len(starts))).to(network.device)
-        total = torch.zeros((), device=network.device)
-        network.train()
-        for step, words in enumerate(candidates):
-            hidden = network.body(network.embedding(windows[step]))
-            prior = self.priors and self.priors(places[step])
-            loss = network.output.loss(hidden, targets[step], words, self.draw_probs[words], prior)
-            loss.backward()
-            self.optimiser.step(scheduled(self.settings, self.plan, record.steps, self.steps))
-            record.steps += 1
-            total += loss.detach()
-        network.eval()
-        self._require_sane(total.item() / places.size)
-        record.loss += total.item() / places.shape[1]
+        done = self.record.steps
+        rng = np.random.default_rng([self.data.seed, 1, done])
+        schedule = [
+            scheduled(self.settings, self.plan, done + k, self.steps) for k in range(len(starts))
+        ]
+        self._unread.append((self.stepper.run(starts, self.length, schedule, rng), len(starts)))
+        self.record.steps += len(starts)
+        if self.network.device.type == "cpu" or len(self._unread) == _UNREAD_BLOCKS:
+            self._read_losses()
 
-    def _require_sane(self, loss: float) -> None:
-        if not loss < 3 * math.log(len(self.network.vocabulary)) + 3:
-            raise ModelError(
-                f"training diverged at step {self.record.steps:,} (the loss is {loss:.3g}); "
-                f"set rate below {self.plan.rate:.3g}"
-            )
+    def _read_losses(self) -> None:
+        for total, steps in self._unread:
+            summed = total.item() / (self.sequences * self.length)
+            if not summed / steps < 3 * math.log(len(self.network.vocabulary)) + 3:
+                raise ModelError(
+                    f"training diverged at step {self.record.steps:,} "
+                    f"(the loss is {summed / steps:.3g}); set rate below {self.plan.rate:.3g}"
+                )
+            self.record.loss += summed
+        self._unread.clear()
 
     def _apply_scales(self) -> None:
         for embedding in self.network.embeddings():
@@ -171,14 +165,15 @@ class Trainer:
 
     def _state(self) -> list[Tensor]:
         copies = *self.weights.values(), *self.best.values(), *self.mean.values()
-        return [*copies, *self.optimiser.state()]
+        return [*copies, *self.stepper.optimiser.state()]
 
     def _save(self) -> None:
+        self._read_losses()
         scales = [embedding.scale for embedding in self.network.embeddings()]
-        hidden_state = (
-            [] if self.network.body.hidden_state is None else [self.network.body.hidden_state]
-        )
-        self.checkpoint.save(self._state() + hidden_state, [asdict(self.record), scales])
+        tensors = self._state()
+        if self.network.body.hidden_state is not None:
+            tensors.append(self.network.body.hidden_state)
+        self.checkpoint.save(tensors, [asdict(self.record), scales])
 
     def _resume(self) -> None:
         if not (saved := self.checkpoint.load()):

@@ -8,10 +8,15 @@ from torch import Tensor, nn
 
 from lmduel._util.arrays import Floats
 from lmduel._util.threads import spans
+from lmduel.neural.devices import has_gpu_kernels
 from lmduel.neural.embedding import OUTPUT_EPSILON, Embedding
 from lmduel.neural.kernels import fused_softmax
 from lmduel.neural.kernels.blocked_loss import BlockedLoss, block_rows
+from lmduel.neural.output.cross_entropy import sampled_cross_entropy
+from lmduel.neural.output.sampler import Sample
 from lmduel.neural.prior import Prior
+
+_FEW_LOGITS = 1 << 21  # up to here the plain loss, with fewer kernels, is the faster on a GPU
 
 
 class Softmax(nn.Module):
@@ -21,19 +26,23 @@ class Softmax(nn.Module):
         self.bias = Embedding(words, 1, decays=False, epsilon=OUTPUT_EPSILON)
 
     def loss(
-        self,
-        hidden: Tensor,
-        targets: Tensor,
-        words: Tensor,
-        draw_probs: Tensor,
-        prior: Prior | None,
+        self, hidden: Tensor, targets: Tensor, sample: Sample | None, prior: Prior | None
     ) -> Tensor:
-        """The summed -log p. `words`, in rising order, are the candidates."""
-        target_logit = self.target_logits(hidden, targets)
-        bias = self.bias(words)[:, 0] - draw_probs.log()
-        return BlockedLoss.apply(
-            hidden, target_logit, self.vectors(words), bias, targets, words, prior
-        )
+        """The summed -log p, with the partition sum over a sample, or else over every word."""
+        if sample is None and prior is None and has_gpu_kernels(hidden.device):
+            from lmduel.neural.kernels import gpu_loss
+
+            if hidden.shape[1] <= gpu_loss.WIDEST:
+                weight, bias = self.vectors.whole(), self.bias.whole()
+                return gpu_loss.FusedCrossEntropy.apply(hidden, weight, bias, targets)
+        words = sample.words if sample else torch.arange(self.words, device=hidden.device)
+        target_logit, bias = self.target_logits(hidden, targets), self.bias(words)[:, 0]
+        if sample:
+            bias = bias - sample.probs.log()
+        operands = hidden, target_logit, self.vectors(words), bias, targets, words, prior
+        if hidden.is_cuda and len(hidden) * len(words) <= _FEW_LOGITS:
+            return sampled_cross_entropy(*operands)
+        return BlockedLoss.apply(*operands)
 
     def target_logits(self, hidden: Tensor, targets: Tensor) -> Tensor:
         return (hidden * self.vectors(targets)).sum(dim=1) + self.bias(targets)[:, 0]
@@ -45,7 +54,7 @@ class Softmax(nn.Module):
         return self._with_prior(self.logits(hidden), 0, prior).cpu().double().softmax(dim=1)
 
     def likeliest(self, hidden: Tensor, prior: Prior | None) -> Tensor:
-        return self._with_prior(self.logits(hidden), 0, prior).cpu().argmax(dim=1)
+        return self._with_prior(self.logits(hidden), 0, prior).argmax(dim=1).cpu()
 
     def scorer(self, events: int) -> Callable[[Tensor, Tensor], Floats]:
         """(hidden, targets) -> exact log-probabilities, while the weights stay as they are."""

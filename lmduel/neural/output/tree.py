@@ -14,6 +14,7 @@ from torch.nn import functional
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.neural.embedding import Embedding
 from lmduel.neural.kernels.tree import leaf_probs
+from lmduel.neural.output.sampler import Sample
 from lmduel.neural.prior import Prior
 
 
@@ -70,12 +71,7 @@ class TreeSoftmax(nn.Module):
         return place, functional.logsigmoid(side * logits)
 
     def loss(
-        self,
-        hidden: Tensor,
-        targets: Tensor,
-        words: Tensor,
-        draw_probs: Tensor,
-        prior: Prior | None,
+        self, hidden: Tensor, targets: Tensor, sample: Sample | None, prior: Prior | None
     ) -> Tensor:
         return -self._choices(hidden, targets)[1].sum()
 
