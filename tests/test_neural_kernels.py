@@ -117,6 +117,24 @@ def test_the_sampler_draws_each_word_with_its_stated_probability():
     )
 
 
+def test_both_losses_apply_a_prior_alike():
+    operands = torch.randn(20, 5), torch.randn(20), torch.randn(9, 5), torch.randn(9)
+    targets, words, factors = torch.randint(12, (20,)), torch.arange(9), torch.rand(20, 9)
+    fast, slow = (
+        loss(*operands, targets, words, lambda low, high, words: factors[low:high])
+        for loss in (blocked_loss.BlockedLoss.apply, sampled_cross_entropy)
+    )
+    assert fast == pytest.approx(slow, rel=1e-5)
+
+
+def test_the_integer_loops_do_not_hide_a_diverged_logit():
+    target_logit = torch.tensor([0, torch.inf, 0])
+    operands = torch.randn(3, 16), target_logit, torch.randn(2000, 16), torch.zeros(2000)
+    assert blocked_loss.BlockedLoss.apply(
+        *operands, torch.arange(3), torch.arange(2000), None
+    ).isnan()
+
+
 def test_with_every_word_a_candidate_the_sampled_loss_is_the_cross_entropy():
     hidden, weight, bias = torch.randn(20, 5), torch.randn(9, 5), torch.randn(9)
     logits, targets = functional.linear(hidden, weight, bias), torch.randint(9, (20,))

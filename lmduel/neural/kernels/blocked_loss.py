@@ -43,13 +43,8 @@ class BlockedLoss(torch.autograd.Function):
         prior: Prior | None,
     ) -> Tensor:
         place = torch.searchsorted(words, targets).clamp_(max=len(words) - 1)
-        operands = (
-            hidden,
-            target_logit,
-            weight,
-            bias,
-            torch.where(words[place] == targets, place, -1),
-        )
+        skipped = torch.where(words[place] == targets, place, -1)  # each target's column
+        operands = hidden, target_logit, weight, bias, skipped
         in_floats = hidden.is_cpu and product_type(hidden.device) == torch.float32
         if in_floats and not prior and fused_softmax.pays_off(*weight.shape):
             found = fused_gradients.products(*(tensor.detach().numpy() for tensor in operands))
@@ -57,10 +52,8 @@ class BlockedLoss(torch.autograd.Function):
         else:
             odds_sum, weighted_sum, grad_weight, grad_bias = products(*operands, words, prior)
         target_prob = 1 / (1 + odds_sum)
-        grad_hidden, grad_target_logit = (
-            weighted_sum * target_prob[:, None],
-            -odds_sum * target_prob,
-        )
+        grad_hidden = weighted_sum * target_prob[:, None]
+        grad_target_logit = -odds_sum * target_prob
         ctx.gradients = grad_hidden, grad_target_logit, grad_weight, grad_bias
         # The integer loops clamp their logits, which would hide that training has diverged.
         return torch.where(target_logit.isfinite(), odds_sum.log1p(), torch.nan).sum()

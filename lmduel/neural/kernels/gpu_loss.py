@@ -22,6 +22,7 @@ class Tiles(NamedTuple):
     words: int
     warps: int
     stages: int
+    registers: int | None = None  # a limit lets more tiles share a processor
 
 
 def _forward_tiles(padded_width: int) -> Tiles:
@@ -29,7 +30,7 @@ def _forward_tiles(padded_width: int) -> Tiles:
 
 
 def _backward_tiles(padded_width: int) -> Tiles:
-    return Tiles(64, 64, 4, 3) if padded_width <= 128 else Tiles(32, 64, 4, 3)
+    return Tiles(64, 64, 4, 3, 168) if padded_width <= 128 else Tiles(32, 64, 4, 3)
 
 
 class FusedCrossEntropy(torch.autograd.Function):
@@ -56,7 +57,7 @@ class FusedCrossEntropy(torch.autograd.Function):
         partial = [hidden.new_empty(rows, splits, size) for size in (1, 1, padded)]
         _sum_over_words[rows // tiles.events, splits](
             *operands, *partial, words, span, padded, tiles.events, tiles.words,
-            num_warps=tiles.warps, num_stages=tiles.stages,
+            num_warps=tiles.warps, num_stages=tiles.stages, maxnreg=tiles.registers,
         )  # fmt: skip
 
         losses, log2_sums = hidden.new_empty(events), hidden.new_empty(events)
@@ -78,7 +79,7 @@ class FusedCrossEntropy(torch.autograd.Function):
         _sum_over_events[(triton.cdiv(len(grad_weight), tiles.words),)](
             hidden, weight, bias, targets, log2_sums, grad_loss[0], grad_weight, grad_bias,
             events, words, len(grad_weight), width, padded, tiles.events, tiles.words,
-            num_warps=tiles.warps, num_stages=tiles.stages,
+            num_warps=tiles.warps, num_stages=tiles.stages, maxnreg=tiles.registers,
         )  # fmt: skip
         return grad_hidden * grad_loss[0], grad_weight, grad_bias, None
 
