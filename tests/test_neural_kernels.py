@@ -124,7 +124,7 @@ def test_both_losses_apply_a_prior_alike():
         loss(*operands, targets, words, lambda low, high, words: factors[low:high])
         for loss in (blocked_loss.BlockedLoss.apply, sampled_cross_entropy)
     )
-    assert fast == pytest.approx(slow, rel=1e-5)
+    assert fast.item() == pytest.approx(slow.item(), rel=1e-5)
 
 
 def test_the_integer_loops_do_not_hide_a_diverged_logit():
