@@ -16,7 +16,7 @@ from lmduel.neural.output.cross_entropy import sampled_cross_entropy
 from lmduel.neural.output.sampler import Sample
 from lmduel.neural.prior import Prior
 
-_FEW_LOGITS = 1 << 21  # up to here the plain loss, with fewer kernels, is the faster on a GPU
+_FEW_LOGITS = 1 << 21  # up to here a GPU takes the plain loss, which launches fewer kernels
 
 
 class Softmax(nn.Module):
