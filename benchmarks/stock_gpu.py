@@ -1,4 +1,4 @@
-"""The fastest that we could train the NPLM on a GPU with stock PyTorch: the baseline to beat."""
+"""The NPLM on a GPU, with all that stock PyTorch offers for speed: the baseline to beat."""
 
 import torch
 from stock_torch import BATCH, StockNPLM

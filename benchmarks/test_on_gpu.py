@@ -48,6 +48,11 @@ FAMILIES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def _with_the_kernels(monkeypatch):
+    monkeypatch.setenv("LMDUEL_GPU_KERNELS", "1")
+
+
 @pytest.fixture(scope="module")
 def brown():
     return lmduel.load_corpus("brown")
@@ -105,7 +110,7 @@ def test_exact_training(timed, brown, who):
 @pytest.mark.parametrize("name", REPLAYED)
 def test_what_the_gpu_kernels_gain(timed, brown, monkeypatch, name, who):
     if who != "lmduel":
-        monkeypatch.setattr("lmduel.neural.devices._triton_runs", lambda device: False)
+        monkeypatch.delenv("LMDUEL_GPU_KERNELS")
     time_our_epochs(timed, f"Training, {name}", who, brown, *REPLAYED[name], rounds=2)
 
 

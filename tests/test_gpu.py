@@ -40,6 +40,11 @@ NETWORKS = {
 TRAIN, TEST = sentences(900), sentences(100, seed=1)
 
 
+@pytest.fixture(autouse=True)
+def _with_the_kernels(monkeypatch):
+    monkeypatch.setenv("LMDUEL_GPU_KERNELS", "1")
+
+
 def train(name, device="cuda", **options):
     return lmduel.train(NETWORKS.get(name, name), TRAIN, device=device, **options)
 
@@ -52,8 +57,10 @@ def assert_close(ours, theirs, share):
     assert (ours.double() - theirs).norm() <= share * theirs.norm()
 
 
+@pytest.mark.parametrize("kernels", ["0", "1"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_a_network_trains_and_scores_as_on_the_cpu(name):
+def test_a_network_trains_and_scores_as_on_the_cpu(monkeypatch, name, kernels):
+    monkeypatch.setenv("LMDUEL_GPU_KERNELS", kernels)
     model = train(name, "auto", out="m.lm")
     assert model.model.details["device"] == torch.cuda.get_device_name()
     expected = perplexity(scores(train(name, "cpu")))
@@ -73,8 +80,10 @@ def test_a_network_trains_and_scores_as_on_the_cpu(name):
     assert np.array_equal(model.model.vectors(), on_cpu.model.vectors())
 
 
+@pytest.mark.parametrize("kernels", ["0", "1"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_a_killed_training_resumes_to_the_same_weights(monkeypatch, name):
+def test_a_killed_training_resumes_to_the_same_weights(monkeypatch, name, kernels):
+    monkeypatch.setenv("LMDUEL_GPU_KERNELS", kernels)
     unbroken, seen = train(name), []
     monkeypatch.setattr("lmduel.neural.checkpoint.Checkpoint.is_due", lambda self: True)
 

@@ -1,5 +1,6 @@
 """Choosing a device, and the settings under which a GPU trains and scores."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -33,9 +34,14 @@ def choose_device(name: str, notes: list[str] | None = None) -> torch.device:
     return ones.device
 
 
+def wants_gpu_kernels(device: torch.device) -> bool:
+    """They must be asked for, because they have not been checked on a real GPU yet."""
+    return device.type == "cuda" and os.environ.get("LMDUEL_GPU_KERNELS") == "1"
+
+
 def has_gpu_kernels(device: torch.device) -> bool:
     """Whether our Triton kernels run there. Without them, a GPU trains in plain torch."""
-    return device.type == "cuda" and _triton_runs(device)
+    return wants_gpu_kernels(device) and _triton_runs(device)
 
 
 @cache

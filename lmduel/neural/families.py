@@ -33,12 +33,12 @@ class NeuralModel(Model):
     _restored: State | None = None
 
     def fit(self, data: Training) -> None:
-        from lmduel.neural.devices import choose_device, has_gpu_kernels
+        from lmduel.neural.devices import choose_device, has_gpu_kernels, wants_gpu_kernels
         from lmduel.neural.training import Trainer
 
         self.network = self._untrained(data).to(choose_device(data.device, self.notes))
-        if self.network.device.type == "cuda" and not has_gpu_kernels(self.network.device):
-            self.notes.append("Triton cannot run on this GPU, so it trained slower, in plain torch")
+        if wants_gpu_kernels(self.network.device) and not has_gpu_kernels(self.network.device):
+            self.notes.append("Triton cannot run on this GPU, so it trained in plain torch")
         trainer = Trainer(
             self.network, self.settings, data, self._held_out(data), self._priors, self.log_probs
         )
