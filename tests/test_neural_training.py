@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import TINY_NPLM, assert_is_distribution, fitted, sentences, trained, write
+from support import TINY_NPLM, assert_is_distribution, fitted, write
 
 import lmduel
 from lmduel._util import progress
@@ -87,7 +87,8 @@ def test_divergence_is_named(corpus):
 
 
 def test_a_reported_perplexity_agrees_with_float64(ptb):
-    model, ids = fitted("nplm:direct=yes,epochs=1,h=20,m=10", ptb), ptb.test[:3000]
+    small = lmduel.Corpus("c", "c", ptb.vocabulary, ptb.train[:100_000], ptb.valid[:500], ptb.test)
+    model, ids = fitted("nplm:direct=yes,epochs=1,batch=512", small), ptb.test[:3000]
     C, H, d, out, b = (weight.double() for weight in model.network.weights().values())
     x = C[model.network.windows(ids, np.arange(len(ids)), 1)].flatten(1)
     exact = (b.T + torch.cat([torch.tanh(d + x @ H.T), x], 1) @ out.T).log_softmax(1)[
@@ -117,8 +118,8 @@ def test_an_absent_device_is_refused(cli, text_file):
     assert "cuda:99" in cli("run", text_file, "--device", "cuda:99", status=2).err
 
 
-def test_auto_takes_the_cpu_when_the_gpu_cannot_run_a_kernel(monkeypatch):
-    expected, ones = trained(TINY_NPLM, sentences(100), device="cpu"), torch.ones
+def test_auto_takes_the_cpu_when_the_gpu_cannot_run_a_kernel(monkeypatch, text_file):
+    expected, ones = lmduel.train(TINY_NPLM, text_file, device="cpu").model, torch.ones
 
     def fail_on_a_gpu(*shape, **options):
         if str(options.get("device")).startswith("cuda"):
@@ -127,12 +128,12 @@ def test_auto_takes_the_cpu_when_the_gpu_cannot_run_a_kernel(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", fail_on_a_gpu)
-    model = trained(TINY_NPLM, sentences(100), device="auto")
+    model = lmduel.train(TINY_NPLM, text_file, device="auto").model
     assert model.details["device"] == "cpu"
     assert np.array_equal(model.vectors(), expected.vectors())
     assert any("no kernel image is available), so the CPU is used" in one for one in model.notes)
     with pytest.raises(lmduel.InputError, match="cuda is not available"):
-        trained(TINY_NPLM, sentences(100), device="cuda")
+        lmduel.train(TINY_NPLM, text_file, device="cuda")
 
 
 def test_a_network_leaves_the_callers_generator_alone(corpus):
