@@ -14,18 +14,19 @@ SECONDS_APART = 5.0
 
 
 class Checkpoint:
-    def __init__(self, path: Path | None, device: str) -> None:
-        self.path = path and path.with_stem(f"{path.stem}-{device}")  # their optimisers differ
+    def __init__(self, path: Path | None, kernels: str) -> None:
+        # Each kind of kernels has an optimiser state of its own.
+        self.path = path and path.with_stem(f"{path.stem}-{kernels}")
         self.due = time.monotonic() + SECONDS_APART
 
     def is_due(self) -> bool:
         return self.path is not None and time.monotonic() >= self.due
 
-    def save(self, tensors: list[Tensor], facts: Any) -> None:
+    def save(self, tensors: list[Tensor], metadata: Any) -> None:
         assert self.path
         began = time.monotonic()
         arrays = {str(number): tensor.cpu().numpy() for number, tensor in enumerate(tensors)}
-        write_tensors(self.path, "checkpoint", arrays, facts)
+        write_tensors(self.path, "checkpoint", arrays, metadata)
         # Saving never takes more than a fiftieth of the time.
         self.due = began + max(SECONDS_APART, 50 * (time.monotonic() - began))
 
@@ -33,10 +34,10 @@ class Checkpoint:
         if not self.path or not self.path.exists():
             return None
         try:
-            arrays, facts = read_tensors(self.path, "checkpoint", verify=True)
+            arrays, metadata = read_tensors(self.path, "checkpoint", verify=True)
         except InputError:
             return None  # damaged: starting again gives the same result
-        return [torch.tensor(arrays[str(number)]) for number in range(len(arrays))], facts
+        return [torch.tensor(arrays[str(number)]) for number in range(len(arrays))], metadata
 
     def remove(self) -> None:
         if self.path:
