@@ -11,6 +11,7 @@ from arithmetic_coder import Decoder, Encoder
 from support import (
     TINY_NPLM,
     english,
+    fitted,
     sentences,
     write,
     write_corpus,
@@ -18,6 +19,7 @@ from support import (
 )
 
 import lmduel
+from lmduel.baselines.em import tune_escape, with_escape
 from lmduel.corpora.options import RowOptions
 from lmduel.corpora.spelling import letters_of
 from lmduel.corpora.tokens import EOS, UNK
@@ -277,6 +279,26 @@ def test_the_gate_and_history_follow_a_row_across_tokenisers(text_file, cli):
     assert "bits per byte" in cli("check", "bytes", "--against", "corpus", status=1).out
     assert list(lmduel.history().moves.before_bpb) == [words.test_bpb]
     assert f"bits per byte {words.test_bpb:.3f} to" in cli("history", "show", "--plot=h.png").out
+
+
+def test_a_tolerance_is_as_strict_in_bits_as_in_perplexity(text_file):
+    def run(name, spec):
+        rows = ["[[row]]", 'name = "A"', f'model = "{spec}"']
+        return lmduel.run(text_file, suite=write("s.toml", rows), out=name)
+
+    size = run("base", "kn").table.vocabulary[0]
+    change = run("same words", "wb").table.test_ppl[0] / lmduel.report("base").table.test_ppl[0] - 1
+    run("fewer words", f"wb:max_vocab={size - 1}")
+    for name in ("same words", "fewer words"):
+        passed = [lmduel.check(name, "base", {"A": change * k}).passed for k in (0.7, 1.5)]
+        assert passed == [False, True]
+
+
+def test_more_training_text_is_gated_where_no_row_has_the_corpus_vocabulary():
+    for name, count in {"base": 100, "more": 400}.items():
+        write_corpus(sentences(count), sentences(50, 1), sentences(50, 2))
+        lmduel.run("c", models=["kn:n=5,tokens=bytes"], out=name)
+    assert lmduel.check("more", "base") and not lmduel.check("base", "more")
 
 
 def test_the_gate_notices_dearer_spelling_under_an_equal_perplexity():

@@ -1,9 +1,12 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from support import TINY_NPLM, assert_is_distribution, fitted, shortened, write
+from support import TINY_NPLM, assert_is_distribution, fitted, sentences, shortened, write
 
 import lmduel
 from lmduel._util import progress
@@ -140,3 +143,59 @@ def test_a_network_leaves_the_callers_generator_alone(corpus):
     before = torch.get_rng_state()
     fitted("lstm:m=4,h=4,epochs=1", corpus)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("spec", ["lstm:m=16,h=16", "nplm:m=16,h=16,summaries=2"])
+def test_a_line_alone_starts_as_a_sentence_does_in_training(spec):
+    lines = [f"well {line}" for line in sentences(500)]
+    lmduel.train(f"{spec},epochs=6,batch=128", lines, "m.lm")
+    model = lmduel.load("m.lm")
+    running, alone = (model.score(lines[:50], lines_alone=on) for on in (False, True))
+    firsts = running.starts[:-1]
+    assert (
+        np.exp(alone.log_probs[firsts]).min() > 0.8 * np.exp(running.log_probs[firsts].mean()) > 0.5
+    )
+    assert list(model.next_words("", 1)) == ["well"]
+
+
+FORKING = """
+import multiprocessing, lmduel
+model = lmduel.load("m.lm")
+def score(name): return model.score(name).perplexity
+here = score("t.txt")
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    there = pool.map_async(score, ["t.txt"] * 2).get(timeout=120)
+assert all(abs(value / here - 1) < 1e-5 for value in there)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("spec", ["nplm:epochs=1,batch=512", "kn+lstm:epochs=1,batch=512"])
+def test_a_forked_worker_scores_after_its_parent_has(spec):
+    lmduel.train(spec, write("t.txt", sentences(500)), "m.lm")
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", FORKING], check=True, env=environment)
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_resumed_trainings_seconds_are_those_of_the_whole(corpus, monkeypatch):
+    clock = [0]
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+    monkeypatch.setattr("numba.core.event.timer", lambda: clock[0])
+    monkeypatch.setattr("lmduel.neural.checkpoint.Checkpoint.is_due", lambda self: True)
+
+    def seconds(stop=2, **options):
+        def tick(step, fraction):
+            if "epoch" in step:
+                if fraction > stop:
+                    raise KeyboardInterrupt
+                clock[0] += 1
+
+        with progress.listening(tick):
+            return lmduel.run(corpus, models=[TINY_NPLM], **options).table.fit_seconds[0]
+
+    whole = seconds(cache=False)
+    for stop in (0.3, 0.8):
+        with pytest.raises(KeyboardInterrupt):
+            seconds(stop)
+    assert seconds() == whole > 5

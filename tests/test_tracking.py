@@ -160,3 +160,9 @@ def test_a_baseline_holds_its_runs_figures_or_is_refused(stale, cli):
     assert Path("base.json").read_bytes() == before
     cli("baseline", "r", "--out=base.json", "--seeds=1")
     assert read_results("base.json").rows[0].test_ppl == read_results("r").rows[0].test_ppl
+
+
+def test_a_run_is_stale_once_a_rows_training_text_has_changed(cli, text_file):
+    cli("run", text_file, f"--model=kn:train={write('own.txt', ['b0 d0'] * 9)}", "--out=r")
+    write("own.txt", ["d0 b0"] * 9)
+    assert "own.txt has changed" in cli("check", "r", "--against=r", status=2).err

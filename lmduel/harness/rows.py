@@ -130,6 +130,8 @@ class RowMaker:
         """A row's cost includes that of everything it builds on."""
         every = [self.finished[one.key] for one in node.walk()]
         row.fit_seconds = sum(one.metadata["fit_seconds"] for one in every)
+        # A training that resumed from a checkpoint had spent these before.
+        row.fit_seconds += sum(one.metadata["details"].get("earlier_seconds", 0) for one in every)
         row.cached = all(one.is_cached for one in every)
         used = self.in_use(node)
         row.audited = not any(one.spec.is_outside for one in used)

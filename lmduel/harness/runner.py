@@ -60,7 +60,7 @@ class Request:
 
 def require_device(device: str) -> None:
     if device not in ("auto", "cpu"):
-        from lmduel.neural.network import choose_device
+        from lmduel.neural.devices import choose_device
 
         choose_device(device)
 

@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.baselines.classes.model import Clusters
 from lmduel.baselines.ngrams.smoother import Smoother
@@ -43,6 +45,10 @@ class NeuralModel(Model):
             self.network, self.settings, data, self._held_out(data), self._priors, self.log_probs
         )
         record = trainer.train()
+        if self.network.body.sequence_length > 1:
+            self.network.start_like_a_sentence(count_words(data.train, len(self.vocabulary)))
+        if trainer.earlier_seconds:
+            self.details["earlier_seconds"] = trainer.earlier_seconds
         self.details |= trainer.plan.model_dump()
         self.details |= {"best_epoch": record.best_epoch, "curve": record.curve}
         self.details["device"] = self.network.device_name()
@@ -84,7 +90,8 @@ class NeuralModel(Model):
         if self._restored is not None:
             return self._restored
         weights = self.network.weights()
-        return {_stored_name(name): weight.cpu().numpy() for name, weight in weights.items()}
+        arrays = {_stored_name(name): weight.cpu().numpy() for name, weight in weights.items()}
+        return arrays | {"start_word": np.array([self.network.start_word])}
 
     def restore(self, state: State) -> None:
         self._restored = {name: array.copy() for name, array in state.items()}  # not the file's
@@ -101,6 +108,8 @@ class NeuralModel(Model):
         network, state = Network(self.vocabulary, self.settings), self._restored
         for name, weight in network.weights().items():
             weight.copy_(torch.from_numpy(state[_stored_name(name)]))
+        if "start_word" in state:  # version 1 always starts from <s>
+            network.start_word = int(state["start_word"][0])
         self._restored = None
         return network
 

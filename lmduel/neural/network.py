@@ -1,6 +1,7 @@
 """An embedding, a body and an output layer, and how text passes through them."""
 
 import math
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +13,6 @@ from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.threads import spans
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.neural.body import Body
-from lmduel.neural.devices import choose_device as choose_device
 from lmduel.neural.devices import tf32, upload
 from lmduel.neural.embedding import OUTPUT_EPSILON, Embedding
 from lmduel.neural.lstm import LstmBody
@@ -27,6 +27,10 @@ Blocks = Iterator[tuple[Array, Tensor]]
 """The positions of some events, and the body's output for them."""
 
 _SHORT_LINE = 256
+
+if hasattr(os, "register_at_fork"):
+    # OpenMP's threads do not survive a fork, and a child would wait for them for ever.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def _body(settings: NeuralSettings) -> Body:
@@ -49,6 +53,7 @@ class Network(nn.Module):
         layer = TreeSoftmax if settings.softmax == "tree" else Softmax
         self.output: Softmax | TreeSoftmax = layer(len(vocabulary), vectors)
         self._block = max(256, min(8192, 2**23 // (self.body.width + settings.m)))  # events at once
+        self.start_word = vocabulary.bos  # what stands just before a text
         self.eval()
         self._last: tuple[Ids, Tensor | None] = np.empty(0, np.int32), None
 
@@ -79,16 +84,29 @@ class Network(nn.Module):
                 nn.init.constant_(weight, float(name.endswith("weight")))
         self.output.bias.weight[:, 0] = torch.from_numpy(np.log(counts / counts.sum()))
 
+    def start_like_a_sentence(self, counts: Array) -> None:
+        """For a network that reads across sentences, and so has met `<s>` only once in training.
+
+        A text then follows `</s>`, with the average word before that.
+        """
+        weight = self.embedding.weight
+        weight[-1] = torch.from_numpy(counts / counts.sum()).to(weight) @ weight[:-1]
+        if self.vocabulary.eos >= 0:
+            self.start_word = self.vocabulary.eos
+
     def windows(self, ids: Ids, starts: Array, length: int, floors: Array | None = None) -> Tensor:
         """The words that `length` events from each start are shown; `<s>` where there are none."""
         at = starts[..., None] + np.arange(-self.body.context_length, length - 1)
         words = ids[at.clip(0, len(ids) - 1)].astype(np.int64)
-        masked = at < (0 if floors is None else floors[:, None])
+        floor = 0 if floors is None else floors[:, None]
+        masked = at < floor
         if self.body.sequence_length == 1:
             masked |= words == self.vocabulary.eos
             for column in range(self.body.context_length - 2, -1, -1):
                 masked[..., column] |= masked[..., column + 1]
         words[masked] = self.vocabulary.bos
+        if self.start_word != self.vocabulary.bos:
+            words[at == floor - 1] = self.start_word
         return upload(words, self.device)
 
     def hidden_blocks(self, ids: Ids, start: int = 0) -> Blocks:

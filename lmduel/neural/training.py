@@ -4,6 +4,7 @@ Each block of steps seeds its own generator, so resuming between two gives the s
 """
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 
@@ -63,6 +64,7 @@ class Trainer:
         self.record = Record()
         kernels = "triton" if has_gpu_kernels(network.device) else network.device.type
         self.checkpoint = Checkpoint(data.checkpoint, kernels)
+        self.earlier_seconds, self._began = 0.0, time.perf_counter()  # before a checkpoint; since
         self._next_starts: Array | None = None
         self._unread: list[tuple[Tensor, int]] = []  # blocks' losses, and their numbers of steps
 
@@ -173,12 +175,13 @@ class Trainer:
         tensors = self._state()
         if self.network.body.hidden_state is not None:
             tensors.append(self.network.body.hidden_state)
-        self.checkpoint.save(tensors, [asdict(self.record), scales])
+        seconds = self.earlier_seconds + time.perf_counter() - self._began
+        self.checkpoint.save(tensors, [asdict(self.record), scales, seconds])
 
     def _resume(self) -> None:
         if not (saved := self.checkpoint.load()):
             return
-        tensors, (record, scales) = saved
+        tensors, (record, scales, self.earlier_seconds) = saved
         self.record = Record(**record)
         for ours, theirs in zip(self._state(), tensors, strict=False):
             ours.copy_(theirs)
