@@ -46,6 +46,11 @@ def require_data(name, variable="LMDUEL_DATA"):
     return path
 
 
+def require_lm_file(name):
+    """One that another toolkit wrote."""
+    return require_data(f"../lm-files/{name}")
+
+
 def require_gpt2():
     """The path of its tokenizer.json, which is downloaded once."""
     from huggingface_hub import hf_hub_download

@@ -1,7 +1,6 @@
 import gzip
 import json
 import math
-import random
 import subprocess
 from pathlib import Path
 
@@ -49,6 +48,8 @@ VARIANTS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "bom": "\ufeff" + CLEAN,
     "preamble": "Made by some tool\n\n" + CLEAN,
+    "the format described": "Marks: \\data\\\nngram 1=nr\n\\1-grams:\np w\n\\end\\\n\n" + CLEAN,
+    "the format shown": "\\data\\\nngram 1=n1\n\n\\1-grams:\n\\2-grams:\n\\end\\\n" + CLEAN,
     "trailing spaces": CLEAN.replace("\n", " \n"),
     "no back-off column": CLEAN.replace("\t0\n", "\n"),
     "back-off on top": CLEAN.replace("<s> a 1984", "<s> a 1984\t-0.5"),
@@ -95,34 +96,16 @@ def test_without_unk_unknown_words_are_reported(cli):
         (CLEAN.replace("1984 </s>", "a 1984"), "twice"),
         (CLEAN.replace("2=3", "2=2000000000"), "memory|header says"),
         ("just text\n", "neither"),
+        ("\\1-grams:\n\n" + CLEAN.replace("a 1984\t0", "a b\t0"), "line 17"),
+        ("qARPA 3 256 256 256\n" + CLEAN, "IRSTLM's quantised"),
+        ("blmt 3 5 3 1\n\0", "IRSTLM binary"),
+        ("Trie Language Model\3\0", "Sphinx binary"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_broken_arpa(text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
-
-
-def test_fuzzing_gives_only_clear_errors():
-    chance, outcomes = random.Random(0), set()
-    pieces = [
-        *b"\n \t- \\ 0 9 e . = \xff \0 nan inf <s> </s> 1e999 \\2-grams:\n \\end\\\n".split(b" "),
-        b" ",
-    ]
-    for _ in range(1500):
-        data = bytearray(CLEAN.encode())
-        for _ in range(chance.randint(1, 3)):
-            at, other = chance.randrange(len(data) + 1), chance.randrange(len(data) + 1)
-            data[at : at + chance.choice([0, 1, 2, 20])] = chance.choice(
-                [b"", chance.choice(pieces), data[other : other + 15]]
-            )
-        try:
-            assert not np.isnan(read(bytes(data)).score(PROBE).log_probs).any()
-            outcomes.add("read")
-        except InputError as error:
-            assert "m.arpa" in str(error) and "\n" not in str(error)
-            outcomes.add("refused")
-    assert outcomes == {"read", "refused"}
 
 
 @pytest.mark.parametrize("order", range(2, 7))

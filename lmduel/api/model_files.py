@@ -20,17 +20,20 @@ from lmduel.mixtures.combination import Combination
 from lmduel.mixtures.static import as_backoff
 from lmduel.model import Model
 
+_ARPA = ".arpa", ".arpabo"
+_OF_OTHER_TOOLKITS = ".lm", ".bin", ".binary", ".klm", ".dmp", ".gz"
+
 
 def require_suitable(path: Path, kinds: Iterable[type[Model]]) -> None:
     """For a model whose parts are of these classes. It may replace a model, but no other file."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; --out names the model's file")
-    if ending(path) == ".arpa":
+    if ending(path) in _ARPA:
         for kind in kinds:
             if not issubclass(kind, NgramModel | Combination):
                 raise InputError(
                     f"ARPA holds only word n-gram models and their mixtures, not {kind.__name__}; "
-                    "choose a name that does not end in .arpa"
+                    f"choose a name that does not end in {ending(path)}"
                 )
     elif ending(path) == ".classes":
         if not any(issubclass(kind, ClassModel) for kind in kinds):
@@ -44,15 +47,16 @@ def require_suitable(path: Path, kinds: Iterable[type[Model]]) -> None:
 def write_model(model: Model, path: Path, reference: Ids | None) -> list[str]:
     """Returns what the user should know about the file."""
     require_suitable(path, map(type, model.walk()))
-    if ending(path) == ".arpa":
+    if ending(path) in _ARPA:
         return _write_for_decoders(model, path, reference)
     if ending(path) == ".classes":
         classes = next(one for one in model.walk() if isinstance(one, ClassModel))
         write_classes(classes.classes, classes.vocabulary, path)
         return []
     save_model(model, path)
-    looks_foreign = path.suffix.lower() in (".bin", ".binary", ".klm", ".gz")
-    return [f"only lmduel reads {path}; a decoder needs .arpa or .arpa.gz"] * looks_foreign
+    if path.suffix.lower() in _OF_OTHER_TOOLKITS:
+        return [f"only lmduel reads {path}, which is not ARPA; a decoder needs .arpa or .arpa.gz"]
+    return []
 
 
 def _write_for_decoders(model: Model, path: Path, reference: Ids | None) -> list[str]:
@@ -66,7 +70,10 @@ def _write_for_decoders(model: Model, path: Path, reference: Ids | None) -> list
         notes.append(
             f"<unk> is written as one of {POSSIBLE_WORDS:,} unknown words, not as all of them"
         )
-    write_arpa(static, path)
+    if beside := write_arpa(static, path):
+        notes.append(f"its tokeniser is in {beside}; keep that beside it")
+    if vocabulary.eos < 0:
+        notes.append("a stream has no sentences, so </s> is added as likely as its commonest word")
     if vocabulary.tokenizer.kind != "whitespace" or vocabulary.tokenizer.lowercase:
         notes.append(f"a decoder must be given text as `lmduel tokenize {path}` splits it")
     return notes

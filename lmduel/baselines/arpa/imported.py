@@ -36,6 +36,7 @@ class ImportedArpa(BackoffModel):
 
     def fit(self, data: Training) -> None:
         source = read_arpa(self.settings.path)
+        self.notes += source.notes
         if lacks_unknown(source):
             source = with_unknown_as_rarest_word(source)
             self.notes.append(

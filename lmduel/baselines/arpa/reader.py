@@ -1,16 +1,14 @@
 """Read an ARPA file, as any toolkit writes it."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array, Ids
@@ -18,12 +16,13 @@ from lmduel._util.files import PathLike
 from lmduel._util.memory import require_memory
 from lmduel._util.threads import in_threads
 from lmduel.baselines.arpa.lines import PROBLEMS, parse_lines
-from lmduel.baselines.arpa.writer import TOKENIZER_COMMENT
+from lmduel.baselines.arpa.preamble import read_preamble
+from lmduel.baselines.arpa.tokenizer_mark import read_mark
 from lmduel.baselines.ngrams.assemble import assemble
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.baselines.ngrams.budget import MOST_NGRAMS
 from lmduel.corpora.sources import open_bytes
-from lmduel.corpora.tokenizer import Tokenizer
+from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.corpora.wordtable import WordTable
 from lmduel.errors import InputError
@@ -52,14 +51,20 @@ def read_vocabulary(path: PathLike) -> Vocabulary:
     return reader.vocabulary
 
 
-def _blocks(file: IO[bytes]) -> Iterator[tuple[tuple[int, int], bytes]]:
-    """Whole lines, each under (headings so far, the length that the last one names, or _END)."""
-    heading = (0, 0)
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    """Whole lines, each ending in a newline."""
     while chunk := file.read(_CHUNK_BYTES) + file.readline(1 << 26):
         if not chunk.endswith(b"\n"):
             chunk += b"\n"
         if b"\r" in chunk:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        yield chunk
+
+
+def _blocks(chunks: Iterable[bytes]) -> Iterator[tuple[tuple[int, int], bytes]]:
+    """Whole lines, each under (headings so far, the length that the last one names, or _END)."""
+    heading = (0, 0)
+    for chunk in chunks:
         start = 0
         for found in _HEADING.finditer(chunk, max(chunk.find(b"\\"), 0)) if b"\\" in chunk else ():
             line_start = chunk.rfind(b"\n", 0, found.start()) + 1
@@ -74,14 +79,18 @@ class _Reader:
         self.name = name
         self.line = 1
         self.sizes: list[int] = []
-        self.tokenizer = Tokenizer()
+        self.notes: list[str] = []
 
     def fail(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}, line {line or self.line}: {problem}")
 
     def sections(self, file: IO[bytes], stop_after: int | None = None) -> list[Section]:
         sections: list[Section] = []
-        for (number, length), group in groupby(_blocks(file), key=lambda block: block[0]):
+        chunks = _chunks(file)
+        self.preamble, rest = read_preamble(chunks, self.name)
+        self.line += self.preamble.lines
+        headed = _blocks(chain([rest], chunks))
+        for (number, length), group in groupby(headed, key=lambda block: block[0]):
             blocks: Iterable[bytes] = (block for _, block in group)
             if number == 0:
                 self._header(blocks)
@@ -100,8 +109,6 @@ class _Reader:
             if length == stop_after:
                 return sections
         length = len(sections)
-        if not self.sizes:
-            raise InputError(f"{self.name} is empty, not a model")
         listed = f"{len(sections[-1][0]):,} of {self.sizes[length - 1]:,}" if sections else "no"
         raise self.fail(f"the file stops before \\end\\, after {listed} {length or 1}-grams")
 
@@ -110,43 +117,20 @@ class _Reader:
         return self.fail(f"the header says {promised:,} {length}-grams, but {listed:,} are listed")
 
     def _header(self, blocks: Iterable[bytes]) -> None:
-        text = b""
-        for block in blocks:
-            text += block
-            if len(text) > 1 << 26 or b"\0" in block:
-                break
-        begun = False
-        for raw in text.removeprefix(b"\xef\xbb\xbf").split(b"\n")[:-1]:
-            line = raw.strip()
-            if not begun:
-                begun = line == b"\\data\\"
-                if line.startswith(TOKENIZER_COMMENT.encode()):
-                    self._tokenizer(line[len(TOKENIZER_COMMENT) :])
-            elif (size := _SIZE.fullmatch(line)) and int(size[1]) == len(self.sizes) + 1:
+        for line in (line.strip() for block in blocks for line in block.split(b"\n")[:-1]):
+            if (size := _SIZE.fullmatch(line)) and int(size[1]) == len(self.sizes) + 1:
                 self.sizes.append(int(size[2]))
             elif line:
                 raise self.fail(f"expected 'ngram {len(self.sizes) + 1}=COUNT' or \\1-grams:")
             self.line += 1
-        if text.startswith(b"mmap lm "):
-            raise InputError(f"{self.name} is a KenLM binary; in a run, name it as kenlm:path=FILE")
-        if not self.sizes:
-            raise InputError(
-                f"{self.name} is neither an lmduel model nor an ARPA file in UTF-8: "
-                "it has no \\data\\ header with n-gram counts"
-            )
         if len(self.sizes) > HIGHEST_ORDER or sum(self.sizes) > MOST_NGRAMS:
             raise self.fail(f"the limits are order {HIGHEST_ORDER} and {MOST_NGRAMS:,} n-grams")
         needed = sum(size * (4 * length + 48) for length, size in enumerate(self.sizes, 1))
         require_memory(needed, f"reading {self.name}", "use a pruned model")
 
-    def _tokenizer(self, text: bytes) -> None:
-        try:
-            self.tokenizer = TypeAdapter(Tokenizer).validate_python(json.loads(text))
-        except ValueError:
-            raise self.fail("the tokenizer comment is damaged") from None
-
     def _learn_words(self, text: bytes) -> None:
         spelt: dict[str, bytes] = {}
+        repeated = []
         for number, line in enumerate(text.split(b"\n"), self.line):
             if len(fields := line.split()) > 1:
                 try:
@@ -154,13 +138,20 @@ class _Reader:
                 except UnicodeError:
                     raise self.fail("the word is not UTF-8; convert the file", number) from None
                 if word in spelt:
-                    raise self.fail(f"the unigram {word} is listed twice", number)
-                spelt[word] = fields[0]
+                    repeated.append(word)
+                else:
+                    spelt[word] = fields[0]
+        if repeated:
+            self.notes.append(
+                f"{self.name} lists the unigram {repeated[0]} again ({len(repeated):,} such "
+                "lines in all); one line of each word counts, as in KenLM"
+            )
+        tokenizer = read_mark(spelt.get("<s>", b""), Path(self.name)) or self.preamble.tokenizer
         unknown = "<UNK>" if "<UNK>" in spelt and "<unk>" not in spelt else "<unk>"
         # A model in which no sentence can end is one of a stream of words.
         if re.fullmatch(rb"-(99(\.0*)?|inf\w*)", spelt.get("</s>", b"-99").lower()):
-            self.tokenizer = replace(self.tokenizer, sentences="none")
-        listed = Vocabulary.of((word for word in spelt if word != unknown), self.tokenizer)
+            tokenizer = replace(tokenizer, sentences="none")
+        listed = Vocabulary.of((word for word in spelt if word != unknown), tokenizer)
         self.vocabulary = replace(listed, unknown_is="as it stands")
         self.table = WordTable([unknown, *self.vocabulary.words[1:], "<s>", "</s>"])
 
@@ -200,6 +191,7 @@ class _Reader:
         trie, suffix, nodes = assemble(len(self.vocabulary), [rows for rows, _ in sections[1:]])
         log_prob = np.full(len(trie), np.nan, np.float32)
         log_backoff = np.zeros(len(trie), np.float32)
+        sections[0] = _without_repeats(sections[0])
         for length, listed in enumerate([sections[0][0][:, 0] + 1, *nodes], 1):
             values = sections[length - 1][1]
             log_prob[listed], log_backoff[listed] = values[:, 0], values[:, 1]
@@ -211,6 +203,10 @@ class _Reader:
                 raise InputError(f"{self.name} lists the {length}-gram '{spelt}' twice")
             if length == 1:
                 level[~(level > _ZERO)] = -np.inf
+            elif self.preamble.is_intermediate:
+                level[gaps] = -np.inf
+                share = log_backoff[trie.parents(length)] + log_prob[suffix[trie.level(length)]]
+                level[:] = np.logaddexp(level, share).clip(max=0)
             elif len(gaps):  # an n-gram that was left out scores as backing off does
                 shorter = log_prob[suffix[trie.level(length)][gaps]]
                 level[gaps] = log_backoff[trie.parents(length)[gaps]] + shorter
@@ -219,4 +215,13 @@ class _Reader:
         model.restore(
             trie.state() | {"log_prob": log_prob, "log_backoff": log_backoff[: trie.bounds[-2]]}
         )
+        model.notes += self.notes
         return model
+
+
+def _without_repeats(unigrams: Section) -> Section:
+    """As in KenLM, a word's first line counts, but the last one of `<unk>`."""
+    rows, values = unigrams
+    words, lines = np.unique(rows[:, 0], return_index=True)
+    lines[words == UNK] = np.flatnonzero(rows[:, 0] == UNK)[-1:]
+    return rows[lines], values[lines]

@@ -1,9 +1,8 @@
 """Write a back-off model as a strict ARPA file."""
 
-import json
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from xopen import xopen
@@ -13,28 +12,29 @@ from lmduel._util.arrays import Array, Ids
 from lmduel._util.compiled import inlined, kernel
 from lmduel._util.files import PathLike, replacing
 from lmduel._util.threads import in_threads, spans
+from lmduel.baselines.arpa.tokenizer_mark import write_mark
 from lmduel.baselines.ngrams.backoff import BackoffModel
-from lmduel.corpora.tokenizer import Tokenizer
+from lmduel.corpora.tokens import UNK
 from lmduel.corpora.wordtable import WordTable
 
-TOKENIZER_COMMENT = "# lmduel tokenizer "
 _MILLIONTHS_PER_NAT = 1e6 / math.log(10)
 
 
-def write_arpa(model: BackoffModel, path: PathLike) -> None:
+def write_arpa(model: BackoffModel, path: PathLike) -> Path | None:
+    """Returns the file beside it that holds the tokeniser, if that needs one."""
+    mark, beside = write_mark(model.vocabulary.tokenizer, Path(path))
     with replacing(path) as scratch, xopen(scratch, "wb") as file:
-        for block in _blocks(model):
+        for block in _blocks(model, mark):
             file.write(block)
+    return beside
 
 
-def _blocks(model: BackoffModel) -> Iterator[bytes | memoryview]:
-    trie, tokenizer = model.trie, model.vocabulary.tokenizer
+def _blocks(model: BackoffModel, mark: bytes | None) -> Iterator[bytes | memoryview]:
+    trie = model.trie
     table = WordTable([*model.vocabulary.words, "<s>"])
     sizes = np.diff(trie.bounds)[1:]
     is_stream = model.vocabulary.eos < 0
     sizes[0] += is_stream  # readers insist on </s>
-    if replace(tokenizer, sentences="lines" if is_stream else tokenizer.sentences) != Tokenizer():
-        yield f"{TOKENIZER_COMMENT}{json.dumps(tokenizer.to_json())}\n".encode()
     yield b"\\data\\\n"
     yield "".join(f"ngram {length}={size}\n" for length, size in enumerate(sizes, 1)).encode()
     for length in range(1, trie.order + 1):
@@ -45,12 +45,28 @@ def _blocks(model: BackoffModel) -> Iterator[bytes | memoryview]:
             return span[1], _format(rows, prob, backoff, table.starts, table.spelling)
 
         yield f"\n\\{length}-grams:\n".encode()
-        if length == 1 and is_stream:
-            yield b"-99\t</s>\n"
-        for done, text in in_threads(lines, spans(*trie.span(length), 1 << 15)):
+        low, high = trie.span(length)
+        if length == 1:
+            high = trie.bos  # <s> comes last, and is written apart
+        for done, text in in_threads(lines, spans(low, high, 1 << 15)):
             progress.report("writing", done / len(trie))
             yield text.data
+        if length == 1:
+            log_prob, tab, rest = lines((high, high + 1))[1].tobytes().partition(b"\t")
+            yield (mark or log_prob) + tab + rest
+            if is_stream:
+                yield _end_of_sentence(model)
     yield b"\n\\end\\\n"
+
+
+def _end_of_sentence(model: BackoffModel) -> bytes:
+    """A stream has none, but a decoder must be able to stop.
+
+    Sentences end about as often as the commonest word comes. The words' own probabilities stay as
+    they are, so a text scores the same as under the model.
+    """
+    commonest = model.log_prob[2 + UNK : model.trie.bos].max(initial=-math.log(len(model.trie)))
+    return f"{commonest / math.log(10):.6f}\t</s>\n".encode()
 
 
 @inlined
