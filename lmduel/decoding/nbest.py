@@ -6,8 +6,9 @@ from dataclasses import replace
 from lmduel._util.frames import Records
 from lmduel.baselines.arpa.unknown import lacks_unknown, with_unknown_as_rarest_word
 from lmduel.baselines.ngrams.backoff import BackoffModel
-from lmduel.corpora.documents import Document, documents
+from lmduel.corpora.documents import Document
 from lmduel.corpora.sources import Source, name_of
+from lmduel.decoding.nbest_formats import read_hypotheses
 from lmduel.decoding.scoring import Score
 from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
@@ -20,7 +21,8 @@ def rescore(
     """Each list by log10 p + weight x the score that the hypothesis came with; and notes."""
     if not math.isfinite(weight):
         raise InputError(f"--weight {weight} must be a number")
-    records, notes = _read(source, encoding), []
+    hypotheses, notes = read_hypotheses(source, encoding)
+    records = [hypothesis._asdict() for hypothesis in hypotheses]
     lines = "".join(record["text"] + "\n" for record in records)
     tokenizer = replace(model.vocabulary.tokenizer, sentences="every-line")
     text = tokenizer.read_documents([Document(f"the hypotheses of {name_of(source)}", [lines])])
@@ -35,38 +37,12 @@ def rescore(
         score = score.charged(log_share_of_one_word(model))
     lists = {name: place for place, name in enumerate(dict.fromkeys(r["id"] for r in records))}
     for record, value in zip(records, score.line_columns()["log10_prob"].tolist(), strict=True):
-        record |= {"log10_prob": value, "total": value + weight * record["score"]}
+        record |= {"log10_prob": value, "total": value + _weighted(record["score"], weight)}
     return sorted(records, key=lambda record: (lists[record["id"]], -record["total"])), notes
 
 
-def _read(source: Source, encoding: str) -> Records:
-    """`id ||| text ||| ... ||| score`, or `id TAB score TAB text`, or hypotheses alone."""
-    text = "".join(chunk for d in documents(source, encoding, tables=False) for chunk in d.chunks)
-    lines = [
-        (n, line)
-        for n, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1)
-        if line.strip()
-    ]
-    if not lines:
-        raise InputError(f"{name_of(source)} has no hypotheses")
-    separator = next(
-        (s for s in ("|||", "\t") if any(s in line.strip() for _, line in lines)), None
-    )
-    records = []
-    for number, line in lines:
-        fields = (
-            [field.strip() for field in line.split(separator)] if separator else ["1", "0", line]
-        )
-        if separator == "|||":
-            fields = [fields[0], fields[-1] if len(fields) > 2 else "0", *fields[1:2]]
-        try:
-            name, score, words = fields[0], float(fields[1]), " ".join(fields[2:]).split()
-        except (ValueError, IndexError):
-            score = math.nan
-        if not math.isfinite(score) or len(fields) < 3:
-            raise InputError(
-                f"{name_of(source)}, line {number}: expected 'ID ||| TEXT ||| SCORE', "
-                "or ID, SCORE and TEXT with tabs between them"
-            )
-        records.append({"id": name, "text": " ".join(words), "score": score})
-    return records
+def _weighted(score: float, weight: float) -> float:
+    """A hypothesis that the decoder ruled out stays so, unless its scores do not count."""
+    if not weight:
+        return 0.0
+    return score if score == -math.inf else weight * score
