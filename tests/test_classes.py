@@ -2,10 +2,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import fitted, in_new_process, sentences, trained, write
+from support import fitted, in_new_process, require_lm_file, sentences, trained, write
 
 import lmduel
 from lmduel.baselines.classes.exchange import Exchange
+from lmduel.baselines.classes.files import read_classes
+from lmduel.corpora.tokenizer import Tokenizer
+from lmduel.corpora.vocabulary import Vocabulary
 
 
 def bigram_perplexity(classes, ids):
@@ -47,9 +50,52 @@ def test_classes_are_saved_and_supplied(corpus, text_file):
     assert np.array_equal(given.log_probs(corpus.test), own.log_probs(corpus.test))
 
 
+CLASS_LINES = {
+    "mkcls": "{word}\t{number}",
+    "with counts": "{word}\t{number}\t{count}",
+    "Brown": "{number:b}\t{word}\t{count}",
+    "Brown without counts": "{number:b}\t{word}",
+    "SRILM": "CLASS-{number:05} {prob:g} {word}",
+    "SRILM with numbered classes": "{number} {prob:g} {word}",
+    "SRILM without probabilities": "CLASS-{number:05} {word}",
+}
+
+
+def groups(labels, words):
+    return {frozenset(np.array(words)[labels == label]) for label in set(labels.tolist())}
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("form", CLASS_LINES)
+def test_class_files_of_other_tools(form, seed):
+    """Among the words are numbers that look like classes, paths and counts."""
+    rng = np.random.RandomState(seed)
+    words = [*map(str, range(12)), "101", "0.5", "a\xa0b", *(f"w{k}" for k in range(20))]
+    vocabulary, numbers = Vocabulary.of(words, Tokenizer()), rng.randint(6, size=len(words))
+    lines = [
+        CLASS_LINES[form].format(word=word, number=number, count=count, prob=1 / count)
+        for word, number, count in zip(words, numbers, rng.randint(1, 12, len(words)), strict=True)
+    ]
+    labels = read_classes(write("c.txt", rng.permutation(lines)), vocabulary)
+    assert groups(labels[2:], words) == groups(numbers, words)
+
+
+def test_theanolms_classes():
+    words = ["kuusi", "kahdeksan", "kolme", "neljä", "yksi"]
+    labels = read_classes(
+        require_lm_file("theanolm-classes.txt"), Vocabulary.of(words, Tokenizer())
+    )
+    assert groups(labels[2:], words) == set(map(frozenset, [words[:2], words[2:4], words[4:]]))
+
+
 @pytest.mark.parametrize(
     ("lines", "cause"),
-    [(["b0 1 2"], "line 1"), (["b0 1", "b0 2"], "line 2"), (["1 b0"], "word must come first")],
+    [
+        (["b0 x y z"], "line 1"),
+        (["b0 1", "b0 2"], "line 2"),
+        (["zz 1"], "no word of the text"),
+        (["A 0.5 b0", "A 0.2 b1", "A 0.3 b2 b3"], "line 3: .* one word"),
+    ],
 )
 def test_bad_class_files(corpus, lines, cause):
     with pytest.raises(lmduel.InputError, match=cause):
