@@ -5,6 +5,7 @@ import shutil
 import threading
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import require_data, sentences, write
@@ -65,7 +66,16 @@ def test_another_edition_is_refused(monkeypatch):
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    """/503-429-good answers with each of those statuses in turn, and then with the file."""
+
     def do_GET(self):
+        self.server.requests += 1
+        *statuses, _ = self.path[1:].split("-")
+        if self.server.requests <= len(statuses):
+            self.send_response(int(statuses[self.server.requests - 1]))
+            self.send_header("Retry-After", "7")
+            self.end_headers()
+            return
         body = {"/page": b"<html>", "/half": BODY[:500], "/dropped": BODY[:500]}.get(
             self.path, BODY
         )
@@ -79,10 +89,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def download(monkeypatch):
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr("lmduel.corpora.download.time", SimpleNamespace(sleep=taken.append))
+    return taken
+
+
+@pytest.fixture
+def download(monkeypatch, pauses):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("LMDUEL_DATA", raising=False)
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = 0
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         checksum = f"sha256:{hashlib.sha256(BODY).hexdigest()}"
         yield lambda name: Download("c", f"http://127.0.0.1:{server.server_port}/{name}", checksum)
@@ -92,6 +110,18 @@ def download(monkeypatch):
 def test_a_download_is_kept(download):
     assert download("good").locate().read_bytes() == BODY
     assert Path(".cache/corpora/c/good").exists()
+
+
+@pytest.mark.parametrize(("status", "retries"), [(403, 0), (404, 0), (429, 3), (503, 3)])
+def test_a_failed_download_names_its_status(download, pauses, status, retries):
+    with pytest.raises(InputError, match=f"HTTP {status} {http.HTTPStatus(status).phrase}"):
+        download(f"{status}-" * 9 + "good").locate()
+    assert len(pauses) == retries
+
+
+def test_a_busy_server_is_asked_again_when_it_says(download, pauses):
+    assert download("503-429-good").locate().read_bytes() == BODY
+    assert pauses == [7, 7]
 
 
 @pytest.mark.parametrize("name", ["page", "half", "dropped", "missing"])

@@ -1,12 +1,18 @@
 """Find a named corpus's files on this machine, or fetch them and check their hash."""
 
 import os
+import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from lmduel._util import progress
 from lmduel._util.files import cache_folder
 from lmduel.errors import InputError
+
+_PASSING_STATUSES = {429, 500, 502, 503, 504}  # the server is busy, and may not be for long
+_PAUSES = 1, 4, 16  # seconds before each further try
+_LONGEST_PAUSE = 60
 
 
 @dataclass(frozen=True)
@@ -34,22 +40,39 @@ class Download:
         return self._fetch()
 
     def _fetch(self) -> Path:
+        for pause in (*_PAUSES, None):
+            try:
+                return self._retrieve()
+            except ValueError:
+                reason = "what arrived does not match its checksum"
+                break
+            except OSError as error:
+                if (response := getattr(error, "response", None)) is None:
+                    reason = error.strerror or type(error).__name__
+                    break
+                reason = f"HTTP {response.status_code} {response.reason}".strip()
+                if pause is None or response.status_code not in _PASSING_STATUSES:
+                    break
+                progress.report(f"{reason}; trying {self.filename} again")
+                time.sleep(_pause_after(response, pause))
+        raise InputError(
+            f"cannot download {self.url} ({reason}); fetch it by hand and put it at "
+            f"{self.local_folders()[0] / self.filename}"
+        )
+
+    def _retrieve(self) -> Path:
         import pooch
 
         progress.report(f"downloading {self.filename}")
         pooch.get_logger().setLevel("WARNING")
         downloader = pooch.HTTPDownloader(headers={"User-Agent": "lmduel"}, timeout=60)
-        try:
-            return Path(
-                pooch.retrieve(
-                    self.url, self.checksum, self.filename, self._cache, downloader=downloader
-                )
+        return Path(
+            pooch.retrieve(
+                self.url, self.checksum, self.filename, self._cache, downloader=downloader
             )
-        except ValueError:
-            reason = "what arrived does not match its checksum"
-        except OSError as error:
-            reason = error.strerror or type(error).__name__
-        raise InputError(
-            f"cannot download {self.url} ({reason}); fetch it by hand and put it at "
-            f"{self.local_folders()[0] / self.filename}"
         )
+
+
+def _pause_after(response: Any, least: int) -> float:
+    asked = response.headers.get("Retry-After", "")
+    return min(max(float(asked), least), _LONGEST_PAUSE) if asked.isdecimal() else least
