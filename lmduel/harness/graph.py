@@ -75,7 +75,7 @@ class Graph:
 
     def _node(self, spec: Spec, seed: int, pieces: Pieces | None, seen_only: bool) -> Node:
         seed = seed if spec.is_seeded else 0
-        name = str(spec), spec.member, seed, pieces, seen_only
+        name = spec, seed, pieces, seen_only
         if name not in self._nodes:
             make = self._mixture if spec.is_mixture else self._leaf
             self._nodes[name] = make(spec, seed, pieces, seen_only)
@@ -105,7 +105,7 @@ class Graph:
 
     def _on(self, view: View, spec: Spec, seed: int) -> Node:
         """A model, and those that it builds on, over one view."""
-        name = "on", view, str(replace(spec, row=RowOptions())), spec.member, seed
+        name = "on", view, replace(spec, row=RowOptions()), seed
         if name not in self._nodes:
             parts = [self._on(view, part, seed if part.is_seeded else 0) for part in spec.parts]
             spec.settings.check(view.vocabulary, view.events["train"])

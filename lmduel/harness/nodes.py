@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -48,7 +48,7 @@ class Data:
 @dataclass(frozen=True, eq=False)
 class Node:
     spec: Spec
-    parts: tuple["Node", ...]
+    parts: tuple["Node", ...] = field(repr=False)
     data: str  # the key of its `Data`
     splits: tuple[str, ...]  # that it scores
     seed: int

@@ -1,10 +1,12 @@
 """Specs: `family:key=value,...`, and mixtures of them such as `0.5*A+0.5*B` or `(A+B)+C@bins`."""
 
 import difflib
+import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,13 +27,31 @@ _MOST_MEMBERS = 100
 Keys = TypeVar("Keys", bound=BaseModel)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Spec:
+    """Rows share their parts, so specs form a graph, and nothing here goes down every path."""
+
     family: str
     settings: Settings
     parts: tuple["Spec", ...] = ()  # a mixture's, or those that the settings build on
     member: int = 0  # of an ensemble, whose members differ only in their seeds
     row: RowOptions = field(default_factory=RowOptions)
+    name: str = ""  # of the suite's row that it is, if it is a mixture; no part of its meaning
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for specs that mean the same."""
+        own = self.family, self.settings.model_dump(mode="json"), self.member, self.row.given()
+        return hashlib.sha256(repr((own, [part.key for part in self.parts])).encode()).hexdigest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return f"Spec({self})"
 
     @property
     def model(self) -> type[Model]:
@@ -51,16 +71,16 @@ class Spec:
         """Whether it is scores that were made elsewhere, and so has no `model`."""
         return self.family == OUTSIDE
 
-    @property
+    @cached_property
     def is_seeded(self) -> bool:
         """Whether a seed changes it, or any of its parts."""
-        return any(not one.is_outside and one.model.seeded for one in self.walk())
+        return (not self.is_outside and self.model.seeded) or any(p.is_seeded for p in self.parts)
 
     @property
     def is_ensemble(self) -> bool:
         return self.is_mixture and self.parts[-1].member > 0
 
-    @property
+    @cached_property
     def kind(self) -> Kind:
         if self.family == WIDENED or self.is_ensemble:
             return self.parts[0].kind
@@ -72,14 +92,23 @@ class Spec:
     def needs_valid(self) -> bool:
         return self.model.needs_valid and not getattr(self.settings, "weights", None)
 
-    def walk(self) -> Iterator["Spec"]:
-        yield self
-        for part in self.parts:
-            yield from part.walk()
+    def walk(self) -> list["Spec"]:
+        """It and all that it is made of, each once."""
+        return self._reached(through=lambda spec: True)
 
     def mixed(self) -> list["Spec"]:
         """The models that it mixes, or else itself; not those that they only build on."""
-        return [one for part in self.parts for one in part.mixed()] if self.is_mixture else [self]
+        return [one for one in self._reached(lambda spec: spec.is_mixture) if not one.is_mixture]
+
+    def _reached(self, through: Callable[["Spec"], bool]) -> list["Spec"]:
+        found: dict[int, Spec] = {}
+        waiting = [self]
+        while waiting:
+            if id(one := waiting.pop()) not in found:
+                found[id(one)] = one
+                if through(one):
+                    waiting += reversed(one.parts)
+        return list(found.values())
 
     def paths(self) -> list[Path]:
         """The files that its model reads."""
@@ -87,13 +116,26 @@ class Spec:
         return values + [Path(file) for file in self.family.rpartition(":")[:1] if file]
 
     def __str__(self) -> str:
-        """With every key written out, so that it means the same whatever the defaults become."""
+        """With every key written out, so that it means the same whatever the defaults become.
+
+        Rows that mix rows that mix rows could double in length at each step, so such a part is
+        written as `[NAME]`.
+        """
+        return self._text
+
+    def _as_part(self) -> str:
+        if self.name and any(part.name for part in self.parts):
+            return f"[{self.name}]"
+        return f"({self})" if self.is_mixture else str(self)
+
+    @cached_property
+    def _text(self) -> str:
         if self.is_ensemble:
             one = str(self.parts[0])
             return f"{one}{',' if '=' in one else ':'}ensemble={len(self.parts)}"
         if self.is_mixture:
             weights = getattr(self.settings, "weights", None) or [None] * len(self.parts)
-            terms = [f"({part})" if part.is_mixture else str(part) for part in self.parts]
+            terms = [part._as_part() for part in self.parts]
             terms = [f"{w}*{term}" if w else term for w, term in zip(weights, terms, strict=True)]
             return "+".join(terms) + self.family.replace("@tuned", "")
         file, _, name = self.family.rpartition(":")
@@ -103,6 +145,8 @@ class Spec:
 
 def parse(text: str, folder: Path = Path(), changes: dict[str, Any] | None = None) -> Spec:
     """Paths are relative to `folder`. `changes` replace keys of a spec that is not a mixture."""
+    if "\0" in text:
+        raise InputError(f"{text!a} is not a spec: it holds a NUL character")
     body, *weighting = _split(text.strip(), "@")
     terms = _split(body, "+")
     if len(terms) == 1 and not weighting:
@@ -188,7 +232,8 @@ def _row_within(folder: Path, row: RowOptions) -> RowOptions:
 
 
 def _within(folder: Path, path: Path) -> Path:
-    return Path(os.path.normpath(folder / path.expanduser()))
+    # Unlike Path's, this leaves alone a ~name that is no user's.
+    return Path(os.path.normpath(folder / os.path.expanduser(path)))  # noqa: PTH111
 
 
 def _unquoted(text: str) -> str:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import tomllib
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
@@ -74,7 +75,8 @@ class Suite(Strict):
             if row.model:
                 specs[row.name] = winners.get(row.name) or parse(row.model)
             else:
-                specs[row.name] = mixture([specs.get(p) or parse(p) for p in row.mix], row.weights)
+                parts = [specs.get(part) or parse(part) for part in row.mix]
+                specs[row.name] = replace(mixture(parts, row.weights), name=row.name)
         return specs
 
 
@@ -112,7 +114,7 @@ def load_suite(source: PathLike) -> Suite:
             text = file.read()
     try:
         suite = Suite.model_validate({"name": path.stem} | tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{source} is not TOML: {error}") from None
     except ValidationError as error:
         raise InputError(f"{source}: {first_problem(error)}") from None
