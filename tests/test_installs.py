@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
-from support import command, in_new_process, write
+from support import command, in_new_process, sentences, write
 
 import lmduel
 from lmduel._util.bytecode import modules_behind
@@ -76,13 +77,46 @@ def test_piped_output_is_utf8_under_any_code_page():
     assert {"żółw", "猫", "🐢"} <= json.loads(printed.decode("utf-8")).keys()
 
 
-@pytest.mark.parametrize("maps", {False, os.name != "nt"})
-def test_a_loaded_model_can_replace_its_own_file(monkeypatch, maps):
-    monkeypatch.setattr("lmduel._util.tensorfile._MAPS", maps)
+def test_a_loaded_model_can_replace_its_own_file():
     expected = lmduel.train("kn+jm", ["a b c", "a b"], "m.lm").next_words("a")
     model = lmduel.load("m.lm")
     model.save("m.lm")
     assert model.next_words("a") == lmduel.load("m.lm").next_words("a") == expected
+
+
+OVERWRITTEN = """
+import shutil, lmduel
+probe = open("probe.txt").read().splitlines()
+for path, model in [("m.lm", lmduel.load("m.lm")), ({row!r}, lmduel.export("r", "kn"))]:
+    whole = open(path, "rb").read()
+    expected = list(model.score(probe).log_probs)
+    for other in [open("other.lm", "rb").read(), bytes(len(whole)), b""]:
+        with open(path, "wb") as file:
+            file.write(other)
+        print(list(model.score(probe).log_probs) == expected)
+"""
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_loaded_model_outlasts_whatever_is_copied_over_its_file(text_file):
+    """In another process, which a mapped file that is cut short would kill."""
+    lmduel.train("kn+jm+class:c=5+cache@context", text_file, "m.lm")
+    lmduel.train("wb:n=5", text_file, "other.lm")
+    key = lmduel.run(text_file, models=["kn"], out="r").results.rows[0].seeds[0].model
+    write("probe.txt", sentences(50, seed=1))
+    assert python(OVERWRITTEN.format(row=f"r/models/{key}.row")).split() == ["True"] * 6
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_one_rows_file_is_never_taken_for_anothers(text_file):
+    first = lmduel.run(text_file, models=["kn", "wb"], out="r").results.rows
+    kn, wb = (f"r/models/{row.seeds[0].model}.row" for row in first)
+    shutil.copyfile(wb, kn)
+    with pytest.raises(lmduel.InputError, match="overwritten by another model"):
+        lmduel.export("r", "kn")
+    again = lmduel.run(text_file, models=["kn", "wb"], out="r").results.rows
+    assert again[0].test_ppl == first[0].test_ppl
+    assert type(lmduel.export("r", "kn").model).__name__ == "KneserNey"
 
 
 def test_folders_named_like_our_own_are_not_imported(text_file):

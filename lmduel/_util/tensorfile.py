@@ -1,10 +1,17 @@
-"""Named arrays and JSON metadata in one versioned safetensors file, read by memory-mapping."""
+"""Named arrays and JSON metadata in one versioned safetensors file.
+
+Arrays are read into memory, not mapped, since a map changes or vanishes with its file.
+"""
 
 import json
+import math
 import os
 import zlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from safetensors import SafetensorError
@@ -12,17 +19,19 @@ from safetensors.numpy import save_file
 
 from lmduel._util.arrays import Array
 from lmduel._util.files import PathLike, replacing
-from lmduel.errors import InputError
+from lmduel._util.memory import require_memory
+from lmduel.errors import InputError, users_line
 
 FORMAT_VERSION = 2
-_MAPS = os.name != "nt"  # Windows can neither replace nor remove a mapped file
 _KINDS = {"F": "f", "I": "i", "U": "u"}
+_SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError
 
 
 def write_tensors(path: PathLike, kind: str, arrays: dict[str, Array], metadata: Any) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(metadata)
-    about = {"kind": kind, "version": FORMAT_VERSION, "crc32": _checksum(arrays, text)}
+    checksum = _checksum(sorted(arrays.items()), text)
+    about = {"kind": kind, "version": FORMAT_VERSION, "crc32": checksum}
     with replacing(path) as scratch:
         scratch.touch()
         permissions = scratch.stat().st_mode  # the library would make the file private
@@ -39,36 +48,83 @@ def is_tensor_file(path: PathLike) -> bool:
 
 
 def read_tensors(path: PathLike, kind: str, verify: bool = True) -> tuple[dict[str, Array], Any]:
+    with _opened(path, kind) as (file, entries, about), ThreadPoolExecutor(1) as reader:
+        start, size = file.tell(), os.fstat(file.fileno()).st_size
+        require_memory(size, f"reading {path}", "use a smaller model")
+        # One array is read while the one before it is checked.
+        reading = {
+            name: reader.submit(_read_array, file, start, size, **entries[name])
+            for name in sorted(entries)
+        }
+        arrays = ((name, future.result()) for name, future in reading.items())
+        if verify and about["crc32"] != _checksum(arrays, about["facts"]):
+            raise ValueError("wrong checksum")
+        metadata = json.loads(about["facts"])
+        return {name: future.result() for name, future in reading.items()}, metadata
+
+
+def read_metadata(path: PathLike, kind: str) -> Any:
+    """Without reading the arrays, and so unverified."""
+    with _opened(path, kind) as (_, _, about):
+        return json.loads(about["facts"])
+
+
+@contextmanager
+def refusing_damage(problem: str) -> Iterator[None]:
+    """Around code that trusts stored contents: whatever they make it raise becomes one line."""
     try:
-        # The library would copy every array; a map reads a page when it is first used.
-        data = np.asarray(np.memmap(path, np.uint8, "c") if _MAPS else np.fromfile(path, np.uint8))
-        start = 8 + int(data[:8].view("<u8")[0])
-        header = json.loads(data[8:start].tobytes())
-        about = json.loads(header.pop("__metadata__")["lmduel"])
-        if about["version"] > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {about['version']}; upgrade lmduel")
-        arrays = {name: _view(data[start:], **entry) for name, entry in header.items()}
-        if about["kind"] != kind:
-            raise InputError(f"{path} is an lmduel {about['kind']} file, not a {kind}")
-        if not verify or about["crc32"] == _checksum(arrays, about["facts"]):
-            return arrays, json.loads(about["facts"])
+        yield
+    except InputError:
+        raise
+    except _SIGNS_OF_DAMAGE as error:
+        if users_line(error):
+            raise
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{problem}: {' '.join(cause.split())[:200]}") from None
+
+
+@contextmanager
+def _opened(path: PathLike, kind: str) -> Iterator[tuple[BinaryIO, dict[str, Any], Any]]:
+    """The file at its first array, where each array is, and what lmduel says of the file."""
+    try:
+        with Path(path).open("rb") as file:
+            before = os.fstat(file.fileno())
+            length = int.from_bytes(file.read(8), "little")
+            entries = json.loads(file.read(min(length, before.st_size)))
+            about = json.loads(entries.pop("__metadata__")["lmduel"])
+            if about["version"] > FORMAT_VERSION:
+                raise InputError(f"{path} has format version {about['version']}; upgrade lmduel")
+            if about["kind"] != kind:
+                raise InputError(f"{path} is an lmduel {about['kind']} file, not a {kind}")
+            yield file, entries, about
+            if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
+                raise InputError(f"{path} changed while it was read; try again")
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError):
-        pass
-    raise InputError(f"{path} is damaged, cut short or not an lmduel {kind}")
+    except _SIGNS_OF_DAMAGE:
+        raise InputError(f"{path} is damaged, cut short or not an lmduel {kind}") from None
 
 
-def _view(data: Array, dtype: str, shape: list[int], data_offsets: list[int]) -> Array:
-    code = "?" if dtype == "BOOL" else f"<{_KINDS[dtype[0]]}{int(dtype[1:]) // 8}"
-    return data[slice(*data_offsets)].view(code).reshape(shape)
+def _read_array(
+    file: BinaryIO, start: int, size: int, dtype: str, shape: list[int], data_offsets: list[int]
+) -> Array:
+    code = np.dtype("?" if dtype == "BOOL" else f"<{_KINDS[dtype[0]]}{int(dtype[1:]) // 8}")
+    low, high = data_offsets
+    if not 0 <= low <= high <= size - start or high - low != math.prod(shape) * code.itemsize:
+        raise ValueError("the array is not in the file")
+    data = np.empty(high - low, np.uint8)
+    file.seek(start + low)
+    if file.readinto(data) != len(data):  # type: ignore[attr-defined]
+        raise ValueError("the file is cut short")
+    return data.view(code).reshape(shape)
 
 
-def _checksum(arrays: dict[str, Array], metadata: str) -> int:
+def _checksum(arrays: Iterable[tuple[str, Array]], metadata: str) -> int:
+    """Of arrays in order of name."""
     checksum = zlib.crc32(metadata.encode())
-    for name, array in sorted(arrays.items()):
+    for name, array in arrays:
         checksum = zlib.crc32(f"{name}{array.shape}{array.dtype}".encode(), checksum)
         checksum = zlib.crc32(array.reshape(-1).view(np.uint8).data, checksum)
     return checksum

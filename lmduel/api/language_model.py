@@ -25,7 +25,7 @@ from lmduel.decoding.sampling import draw
 from lmduel.decoding.scoring import Score
 from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
-from lmduel.harness.cache.saving import load_model
+from lmduel.harness.cache.loading import load_model
 from lmduel.harness.specs.user_files import import_file
 from lmduel.model import Model
 from lmduel.neural.families import NeuralModel

@@ -4,6 +4,7 @@ import numpy as np
 
 from lmduel._util.arrays import Floats, Ids, highest
 from lmduel.corpora.tokens import UNK
+from lmduel.errors import InputError
 from lmduel.model import Model
 
 
@@ -11,6 +12,8 @@ def known_word_probs(model: Model, history: Ids) -> Floats:
     """The next-word distribution without `<unk>`, which is never generated."""
     probs = np.array(model.distribution(history), float)
     probs[UNK] = 0
+    if not 0 < probs.max() < np.inf:
+        raise InputError("the model has no probabilities for known words to go on with")
     return probs
 
 

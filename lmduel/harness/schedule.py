@@ -96,6 +96,6 @@ class Schedule:
         scores = {split: one for split, one in found.items() if one}
         if len(scores) < len(found):
             return False
-        metadata = self.store.read(node.key, verify=False).metadata
+        metadata = self.store.metadata(node.key)
         self.finished[node.key] = Finished(metadata, scores, node.key in self._stored)
         return True

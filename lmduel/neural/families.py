@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.tensorfile import refusing_damage
 from lmduel.baselines.classes.model import Clusters
 from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.corpora.vocabulary import count_words
@@ -82,6 +83,7 @@ class NeuralModel(Model):
         self.__dict__.pop("network", None)
 
     @cached_property
+    @refusing_damage("the network cannot be built from its file")
     def network(self) -> "Network":
         """A restored model's is built on first use, since an export or its vectors need none."""
         import torch

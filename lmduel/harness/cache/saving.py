@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmduel._util.files import PathLike
-from lmduel._util.tensorfile import read_tensors, write_tensors
+from lmduel._util.tensorfile import write_tensors
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
@@ -23,10 +23,6 @@ class UnsavableError(InputError):
 
 def save_model(model: Model, path: PathLike) -> None:
     write_tensors(path, "model", *pack(model, {}))
-
-
-def load_model(path: PathLike) -> Model:
-    return unpack(*read_tensors(path, "model"))
 
 
 def pack(
@@ -72,9 +68,15 @@ def _parts_first(model: Model, packed: Container[int]) -> Iterator[Model]:
 
 
 def unpack(
-    arrays: State, metadata: Metadata, elsewhere: Callable[[str], Model] | None = None
+    arrays: State,
+    metadata: Metadata,
+    elsewhere: Callable[[str], Model] | None = None,
+    check: Callable[[Model, State], None] | None = None,
 ) -> Model:
-    """Without `elsewhere`, the parts that are only named are left out."""
+    """Without `elsewhere`, the parts that are only named are left out.
+
+    `check` sees each model, with its parts, before it is given its state.
+    """
     vocabularies = [
         _vocabulary(arrays, metadata, number) for number in range(len(metadata["tokenizers"]))
     ]
@@ -88,9 +90,10 @@ def unpack(
                 model.parts.append(models[part])
             elif elsewhere:
                 model.parts.append(elsewhere(part))
-        model.restore(
-            {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-        )
+        state = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+        if check:
+            check(model, state)
+        model.restore(state)
         models.append(model)
     return models[-1]
 

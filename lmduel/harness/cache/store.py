@@ -16,7 +16,7 @@ from typing import Any
 
 from lmduel._util.arrays import Floats
 from lmduel._util.files import cache_folder, replacing
-from lmduel._util.tensorfile import read_tensors, write_tensors
+from lmduel._util.tensorfile import read_metadata, read_tensors, write_tensors
 from lmduel.errors import InputError
 from lmduel.harness.cache.saving import Metadata, UnsavableError, unpack
 from lmduel.model import Model, State
@@ -86,7 +86,12 @@ class Store:
 
     def read(self, key: str, verify: bool = True) -> Fit:
         arrays, metadata = read_tensors(self.path(key), "row", verify)
+        if metadata["key"] != key:
+            raise InputError(f"{self.path(key)} was overwritten by another model; run again")
         return Fit(metadata, arrays)
+
+    def metadata(self, key: str) -> Metadata:
+        return read_metadata(self.path(key), "row")
 
     def has(self, key: str) -> bool:
         """Whether the fit is there and whole."""
@@ -129,7 +134,7 @@ class Store:
         records = []
         for path in sorted(self.folder.glob("[!.]*.row"), key=lambda path: path.stat().st_mtime):
             try:
-                metadata = self.read(path.stem, verify=False).metadata
+                metadata = self.metadata(path.stem)
             except InputError:
                 metadata = {"spec": "(damaged)", "tokens": 0}
             made = datetime.fromtimestamp(path.stat().st_mtime).strftime("%Y-%m-%d %H:%M")
