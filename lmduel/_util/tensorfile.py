@@ -6,9 +6,7 @@ Arrays are read into memory, not mapped, since a map changes or vanishes with it
 import json
 import math
 import os
-import zlib
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +20,11 @@ from lmduel._util.files import PathLike, replacing
 from lmduel._util.memory import require_memory
 from lmduel.errors import InputError, users_line
 
+try:  # five times as fast, which pays for copying the arrays; it is built for x86-64 and ARM
+    from isal.isal_zlib import crc32
+except ImportError:
+    from zlib import crc32
+
 FORMAT_VERSION = 2
 _KINDS = {"F": "f", "I": "i", "U": "u"}
 _SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError
@@ -30,8 +33,7 @@ _SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, AttributeError, Arithmeti
 def write_tensors(path: PathLike, kind: str, arrays: dict[str, Array], metadata: Any) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(metadata)
-    checksum = _checksum(sorted(arrays.items()), text)
-    about = {"kind": kind, "version": FORMAT_VERSION, "crc32": checksum}
+    about = {"kind": kind, "version": FORMAT_VERSION, "crc32": _checksum(arrays, text)}
     with replacing(path) as scratch:
         scratch.touch()
         permissions = scratch.stat().st_mode  # the library would make the file private
@@ -48,19 +50,13 @@ def is_tensor_file(path: PathLike) -> bool:
 
 
 def read_tensors(path: PathLike, kind: str, verify: bool = True) -> tuple[dict[str, Array], Any]:
-    with _opened(path, kind) as (file, entries, about), ThreadPoolExecutor(1) as reader:
+    with _opened(path, kind) as (file, entries, about):
         start, size = file.tell(), os.fstat(file.fileno()).st_size
         require_memory(size, f"reading {path}", "use a smaller model")
-        # One array is read while the one before it is checked.
-        reading = {
-            name: reader.submit(_read_array, file, start, size, **entries[name])
-            for name in sorted(entries)
-        }
-        arrays = ((name, future.result()) for name, future in reading.items())
+        arrays = {name: _read_array(file, start, size, **entry) for name, entry in entries.items()}
         if verify and about["crc32"] != _checksum(arrays, about["facts"]):
             raise ValueError("wrong checksum")
-        metadata = json.loads(about["facts"])
-        return {name: future.result() for name, future in reading.items()}, metadata
+        return arrays, json.loads(about["facts"])
 
 
 def read_metadata(path: PathLike, kind: str) -> Any:
@@ -121,10 +117,9 @@ def _read_array(
     return data.view(code).reshape(shape)
 
 
-def _checksum(arrays: Iterable[tuple[str, Array]], metadata: str) -> int:
-    """Of arrays in order of name."""
-    checksum = zlib.crc32(metadata.encode())
-    for name, array in arrays:
-        checksum = zlib.crc32(f"{name}{array.shape}{array.dtype}".encode(), checksum)
-        checksum = zlib.crc32(array.reshape(-1).view(np.uint8).data, checksum)
+def _checksum(arrays: dict[str, Array], metadata: str) -> int:
+    checksum = crc32(metadata.encode())
+    for name, array in sorted(arrays.items()):
+        checksum = crc32(f"{name}{array.shape}{array.dtype}".encode(), checksum)
+        checksum = crc32(array.reshape(-1).view(np.uint8).data, checksum)
     return checksum

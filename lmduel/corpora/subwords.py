@@ -28,7 +28,10 @@ class Subwords(ABC):
 
     def join(self, lines: list[list[str]]) -> list[str]:
         number = self._ids.__getitem__
-        decoded = self._decode([list(map(number, names)) for names in lines])
+        try:
+            decoded = self._decode([list(map(number, names)) for names in lines])
+        except KeyError as word:
+            raise InputError(f"the model's word {word} is no piece of its tokeniser") from None
         return [line.removeprefix(self._prefix) for line in decoded]
 
     @abstractmethod

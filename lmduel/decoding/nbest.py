@@ -21,8 +21,7 @@ def rescore(
     """Each list by log10 p + weight x the score that the hypothesis came with; and notes."""
     if not math.isfinite(weight):
         raise InputError(f"--weight {weight} must be a number")
-    hypotheses, notes = read_hypotheses(source, encoding)
-    records = [hypothesis._asdict() for hypothesis in hypotheses]
+    records, notes = read_hypotheses(source, encoding)
     lines = "".join(record["text"] + "\n" for record in records)
     tokenizer = replace(model.vocabulary.tokenizer, sentences="every-line")
     text = tokenizer.read_documents([Document(f"the hypotheses of {name_of(source)}", [lines])])

@@ -1,7 +1,7 @@
 """N-best lists as decoders write them. A form that cannot be read rightly is refused by name.
 
-Most of a file's lines decide its form, so that one damaged line is an error, and never turns the
-others' ids and scores into words.
+Most of a file's first lines decide its form, so that one damaged line is an error, and never
+turns the others' ids and scores into words.
 """
 
 import csv
@@ -9,21 +9,23 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from lmduel.corpora.documents import documents
 from lmduel.corpora.sources import Source, ending, name_of
 from lmduel.errors import InputError
 
+Hypothesis = dict[str, Any]  # the id of its list, its text, and its score; higher is better
 Lines = list[tuple[int, str]]  # those that are not blank, with their numbers
 
+_LINES_THAT_DECIDE = 500
 _BLANKS = " \t\r\v\f"  # other spaces may be part of a model's words
 _WORD = re.compile(f"[^{_BLANKS}\n]+")
 _NUMBER = r"(?:[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|-(?i:inf(?:inity)?))"
 _LOG_SCORE = r"(?:-\d+\.\d+(?:[eE][-+]?\d+)?|-(?i:inf(?:inity)?))"  # unlike a spoken number
 
 _MOSES_SEGMENT = re.compile(r"(?<!\S)\|\d+-\d+(?:,[^|]*)?\|(?!\S)")
-_MOSES_ALIGNMENT = re.compile(r"(?:\d+[-=][-=\d,\s]*)?")
+_MOSES_ALIGNMENT = re.compile(r"\s*(?:\d+[-=][-=\d,\s]*)?")
 _KALDI_KEY = re.compile(r"\s*(\S+)[-_](\d{1,9})(?:\s|$)", re.ASCII)
 _SRILM_HEADERS = "NBestList1.0", "NBestList2.0"
 _SRILM_COLUMNS = re.compile(rf"\s*(?=-|\S+\s+-)({_NUMBER})\s+{_NUMBER}\s+\d+(?:\s|$)", re.ASCII)
@@ -48,12 +50,6 @@ _REFUSED = {
 }
 
 
-class Hypothesis(NamedTuple):
-    id: str  # of its list
-    text: str
-    score: float  # higher is better
-
-
 def read_hypotheses(source: Source, encoding: str) -> tuple[list[Hypothesis], list[str]]:
     """Those of a file, of each file of a folder, or of some lines; and notes."""
     files = list(documents(source, encoding, tables=False))
@@ -72,8 +68,9 @@ def read_hypotheses(source: Source, encoding: str) -> tuple[list[Hypothesis], li
     return hypotheses, list(dict.fromkeys(notes))
 
 
-def _spaced(text: str) -> str:
-    return " ".join(_WORD.findall(text))
+def _hypothesis(list_id: str, text: str, score: float) -> Hypothesis:
+    words = text.split() if text.isprintable() else _WORD.findall(text)  # the first is faster
+    return {"id": list_id.strip(), "text": " ".join(words), "score": score}
 
 
 class _Reader:
@@ -101,10 +98,11 @@ class _Reader:
             return self._kaldi()
         if any("\t" in line.strip() for _, line in self.lines):
             return self._tabbed()
-        return (Hypothesis("1", _spaced(line), 0.0) for _, line in self.lines)
+        return (_hypothesis("1", line, 0.0) for _, line in self.lines)
 
     def _mostly(self, matches: Callable[[str], object]) -> bool:
-        return 2 * sum(1 for _, line in self.lines if matches(line)) > len(self.lines)
+        sample = self.lines[:_LINES_THAT_DECIDE]
+        return 2 * sum(1 for _, line in sample if matches(line)) > len(sample)
 
     def _fail(self, number: int, expected: str) -> InputError:
         return InputError(f"{self.name}, line {number}: expected {expected}")
@@ -122,13 +120,14 @@ class _Reader:
     def _moses(self) -> Iterator[Hypothesis]:
         expected = "'ID ||| TEXT ||| SCORE'"
         for number, line in self.lines:
-            fields = [field.strip(_BLANKS) for field in line.split("|||")]
+            fields = line.split("|||")
             if len(fields) < 2:
                 raise self._fail(number, expected)
             while len(fields) > 4 and _MOSES_ALIGNMENT.fullmatch(fields[-1]):
                 fields.pop()
             score = self._score(fields[-1], number, expected) if len(fields) > 2 else 0.0
-            yield Hypothesis(fields[0], _spaced(_MOSES_SEGMENT.sub("", fields[1])), score)
+            text = _MOSES_SEGMENT.sub("", fields[1]) if "|" in fields[1] else fields[1]
+            yield _hypothesis(fields[0], text, score)
 
     def _tabbed(self) -> Iterator[Hypothesis]:
         expected = "'ID ||| TEXT ||| SCORE', or ID, SCORE and TEXT with tabs between them"
@@ -136,7 +135,7 @@ class _Reader:
             if len(fields := line.split("\t", 2)) < 3:
                 raise self._fail(number, expected)
             score = self._score(fields[1], number, expected)
-            yield Hypothesis(fields[0].strip(), _spaced(fields[2]), score)
+            yield _hypothesis(fields[0], fields[2], score)
 
     def _header_delimiter(self) -> str | None:
         """A header is names alone, of which one is a column that we know."""
@@ -161,7 +160,7 @@ class _Reader:
                     raise self._fail(number, expected)
                 cells = dict(zip(names, row, strict=True))
                 score = self._score(cells.get("score", "0"), number, expected)
-                yield Hypothesis(cells.get("id", "1").strip(), _spaced(cells["text"]), score)
+                yield _hypothesis(cells.get("id", "1"), cells["text"], score)
         except csv.Error as error:
             raise self._fail(self.lines[rows.line_num - 1][0], f"CSV, but {error}") from None
 
@@ -186,7 +185,7 @@ class _Reader:
             if not (key := _KALDI_KEY.match(line)):
                 raise self._fail(number, "Kaldi's 'UTTERANCE-RANK TEXT'")
             ranks.setdefault(key[1], []).append(int(key[2]))
-            yield Hypothesis(key[1], _spaced(line[key.end() :]), 0.0)
+            yield _hypothesis(key[1], line[key.end() :], 0.0)
         if any(min(some) > 1 or len(set(some)) < len(some) for some in ranks.values()):
             raise InputError(
                 f"{self.name} looks like Kaldi's 'UTTERANCE-RANK TEXT', but its ranks do not count "
@@ -200,7 +199,7 @@ class _Reader:
             if not (columns := _SRILM_COLUMNS.match(line)):
                 raise self._fail(number, expected)
             text = _without_markers(_WORD.findall(line, columns.end()))
-            yield Hypothesis(self.list_id, text, self._score(columns[1], number, expected))
+            yield _hypothesis(self.list_id, text, self._score(columns[1], number, expected))
         self.notes.append("of SRILM's two scores the acoustic one is kept, beside this model's")
 
     def _srilm_with_header(self) -> Iterator[Hypothesis]:
@@ -217,7 +216,7 @@ class _Reader:
                 words = self._timed_words(" ".join(words), number)
             log10 = self._score(score[1], number, expected) * _LOG10_PER_BYTELOG
             list_id = self.list_id if lists == 1 else f"{self.list_id}.{lists}"
-            yield Hypothesis(list_id, _without_markers(words), log10)
+            yield _hypothesis(list_id, _without_markers(words), log10)
 
     def _timed_words(self, text: str, number: int) -> list[str]:
         """Phones and states lie within the time of the word before them."""

@@ -16,6 +16,7 @@ PROBLEMS = (
     "it has a word that is not among the unigrams",
     "it has too many words, or its back-off weight is not a number",
 )
+HIGHEST_LOG10_BACKOFF = 1000
 _NATS = math.log(10)
 
 
@@ -86,7 +87,7 @@ def parse_lines(
             if data[at] != 10:
                 log_backoff, at = _number(data, at)
                 at = _skip_blanks(data, at)
-                if not log_backoff < 1000 or data[at] != 10:
+                if not log_backoff < HIGHEST_LOG10_BACKOFF or data[at] != 10:
                     return count, lines, 5
             values[count, 0] = max(min(log_prob, 0.0), -1e30) * _NATS
             values[count, 1] = max(log_backoff, -1e30) * _NATS

@@ -24,7 +24,7 @@ _PREFIX = "-99.0000001"
 _MARK = re.compile(re.escape(_PREFIX).encode() + rb"(\d{10})")
 _FIRST_IN_A_FILE = 1_000_000_000
 _SENTENCES: tuple[Sentences, ...] = "lines", "every-line", "prose", "none"
-# Files hold places in this list, so it may only be added to at its end.
+# Files hold places in this list: each must keep its meaning, and new ones go at the end.
 _NUMBERED = [
     Tokenizer(name, lowercase, sentences, pieces=pieces)
     for name, lowercase, sentences, pieces in itertools.product(

@@ -11,6 +11,7 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.files import PathLike
 from lmduel._util.tensorfile import read_tensors, refusing_damage
+from lmduel.baselines.arpa.lines import HIGHEST_LOG10_BACKOFF
 from lmduel.baselines.arpa.tokenizer_mark import stored_tokenizer
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.baselines.ngrams.frequencies import Frequencies
@@ -113,14 +114,14 @@ def _check_backoff(state: State, size: int) -> None:
     log_prob = _array(state, "log_prob", np.float32, len(state["words"]))
     log_backoff = _array(state, "log_backoff", np.float32, len(state["first"]) - 1)
     _require(log_prob.max() < 1e-3, "log_prob")
-    _require(log_backoff.max() < np.inf, "log_backoff")
+    _require(log_backoff.max() / np.log(10) < HIGHEST_LOG10_BACKOFF + 1, "log_backoff")
 
 
 def _checked_frequencies(state: State, size: int) -> Frequencies:
     _check_trie(state, size)
     _require(_array(state, "count", np.int32, len(state["words"])).min() >= 0, "count")
     total = _array(state, "total", np.int32, len(state["first"]))
-    _require(total.min() >= 0 and total[0] > 0, "total")
+    _require(total.min() == total[-1] == 0 < total[0], "total")
     return Frequencies.from_state(state)
 
 
@@ -134,7 +135,8 @@ def _check_mixture(family: str, model: Any, state: State) -> None:
     if family == "@context":
         _checked_frequencies(state, size)
         _array(state, "common", np.int64, len(state["common"]))
-        _array(state, "coefficients", np.float64, len(state["centre"]), parts)
+        coefficients = _array(state, "coefficients", np.float64, len(state["centre"]), parts)
+        _require(np.isfinite(coefficients).all(), "coefficients")
         model.restore(state)  # only the model knows how many features it has
         with np.errstate(all="ignore"):
             weights = model.weights_after(np.empty(0, np.int32))
