@@ -19,7 +19,7 @@ Hypothesis = dict[str, Any]  # the id of its list, its text, and its score; high
 Lines = list[tuple[int, str]]  # those that are not blank, with their numbers
 
 _LINES_THAT_DECIDE = 500
-_BLANKS = " \t\r\v\f"  # other spaces may be part of a model's words
+_BLANKS = " \t\r"  # other spaces may be part of a model's words
 _WORD = re.compile(f"[^{_BLANKS}\n]+")
 _NUMBER = r"(?:[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|-(?i:inf(?:inity)?))"
 _LOG_SCORE = r"(?:-\d+\.\d+(?:[eE][-+]?\d+)?|-(?i:inf(?:inity)?))"  # unlike a spoken number

@@ -11,14 +11,14 @@ from lmduel.corpora.sources import open_text
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 
-_FIELD = re.compile(r"\S+", re.ASCII)  # other spaces may be part of a word
+_FIELD = re.compile(r"[^ \t\n]+")  # other spaces may be part of a word
 _PROBABILITY = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 # Each form of line, as an error names it, with its word and its class.
 _FORMS = {
-    "a word and its class": r"(?P<word>\S+) (?P<name>\S+)",
-    "a Brown cluster's path, a word and its count": r"(?P<name>[01]+) (?P<word>\S+) \d+",
-    "a word, its class and its count": r"(?P<word>\S+) (?P<name>\d+) \d+",
-    "a class, a probability and one word": rf"(?P<name>\S+)(?: {_PROBABILITY})? (?P<word>\S+)",
+    "a word and its class": r"(?P<word>[^ ]+) (?P<name>[^ ]+)",
+    "a Brown cluster's path, a word and its count": r"(?P<name>[01]+) (?P<word>[^ ]+) \d+",
+    "a word, its class and its count": r"(?P<word>[^ ]+) (?P<name>\d+) \d+",
+    "a class, a probability and one word": rf"(?P<name>[^ ]+)(?: {_PROBABILITY})? (?P<word>[^ ]+)",
 }
 
 Lines = dict[int, str]  # by number, with single spaces

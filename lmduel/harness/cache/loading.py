@@ -68,7 +68,7 @@ def _check_vocabulary(vocabulary: Vocabulary) -> None:
     _require(words[: len(reserved)] == reserved, "words")
     # A word that holds a space, or is empty, would shift the ids after it.
     text = "\n".join(words)
-    _require(all(words) and not any(space in text for space in " \t\r\v\f"), "words")
+    _require(all(words) and not any(space in text for space in " \t\r"), "words")
     _require(vocabulary.unknown_is in get_args(UnknownIs), "unknown_is")
 
 
