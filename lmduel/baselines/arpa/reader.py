@@ -129,8 +129,8 @@ class _Reader:
         require_memory(needed, f"reading {self.name}", "use a pruned model")
 
     def _learn_words(self, text: bytes) -> None:
-        spelt: dict[str, bytes] = {}
         repeated = []
+        spelt: dict[str, bytes] = {}
         for number, line in enumerate(text.split(b"\n"), self.line):
             if len(fields := line.split()) > 1:
                 try:

@@ -79,6 +79,8 @@ def _usable(tokenizer: Tokenizer, name: str) -> Tokenizer:
     try:
         tokenizer.every_token()
         replace(tokenizer, pieces=None).every_token()
+    except InputError:
+        raise
     except Exception:  # the subword libraries raise nothing more specific
         raise _damaged(name) from None
     return tokenizer
