@@ -249,3 +249,14 @@ def test_native_files_whose_checksum_is_right(spec, times):
     lmduel.train(spec, LINES, "m.lm", valid=LINES[:5])
     whole = read_tensors("m.lm", "model")
     fuzz(attempt, times)
+
+
+@pytest.mark.parametrize("options", [{}, {"sentences": "none"}, {"tokenizer": "news"}])
+@pytest.mark.parametrize("text", ["a b c", "a a / a b / a / a <unk>", "a b / a b / c d / c d"])
+def test_the_checks_pass_sound_models_of_the_oddest_texts(text, options):
+    specs = ["katz:n=5", "kn:n=1", "jm:n=1+add", "class+skip@bins", "wb:prune=1e-2+cache@context"]
+    for spec in [*specs, "abs:max_vocab=4+kn", "kn:tokens=bytes"]:
+        model = lmduel.train(spec, text.split(" / "), "m.lm", **options)
+        assert list(lmduel.load("m.lm").score(["a b z"]).log_probs) == list(
+            model.score(["a b z"]).log_probs
+        )

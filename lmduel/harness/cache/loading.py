@@ -92,7 +92,7 @@ def _check_family(family: str, model: Model, state: State) -> None:
         _probabilities(state, "weights", seen.bin_count, seen.trie.order + 1)
     elif family == "cache":
         _probabilities(state, "unigram", size)
-    elif model.kind != "classical":
+    elif family in ("nplm", "lbl", "lstm", "residual"):
         _check_network(family, model, state)
 
 
