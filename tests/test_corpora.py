@@ -3,6 +3,7 @@ import csv
 import gzip
 import json
 import lzma
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -186,7 +187,7 @@ def test_the_scanner_agrees_with_str_split(text):
 
 def test_every_unicode_space_separates_and_nothing_else_does():
     text = " ".join(f"a{chr(code)}b" for code in range(0x3100) if chr(code) not in "\r\n")
-    assert tokens_of([text]) == [*text.split(), "</s>"]
+    assert tokens_of([text]) == [*unicodedata.normalize("NFC", text).split(), "</s>"]
 
 
 def test_prose_is_unwrapped_and_split_into_sentences():

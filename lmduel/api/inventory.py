@@ -1,10 +1,13 @@
 """What there is: named corpora, the facts of one, and the cache."""
 
+from pathlib import Path
 from typing import Any
 
 from lmduel._util.frames import DataFrame, Records, frame
 from lmduel.corpora.corpus import Corpus
+from lmduel.corpora.loading import is_named
 from lmduel.corpora.named import BROWN_GENRES, NAMED
+from lmduel.corpora.own import list_files
 from lmduel.harness.cache.store import Store
 
 
@@ -30,7 +33,15 @@ def describe_corpus(corpus: Corpus) -> dict[str, Any]:
         "overlap": corpus.overlap,
         "text_signature": corpus.text_signature,
         **{f"{split}_bytes": corpus.texts[split].measure.size for split in corpus.splits},
+        **_files(corpus),
     }
+
+
+def _files(corpus: Corpus) -> dict[str, list[str]]:
+    if is_named(corpus.name) or not Path(corpus.name).is_dir():
+        return {}
+    listing = list_files(Path(corpus.name), corpus.options.encoding)
+    return {"files": list(map(str, listing.read)), "left_out": list(map(str, listing.left_out))}
 
 
 def list_cache() -> DataFrame:

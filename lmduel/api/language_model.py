@@ -1,11 +1,11 @@
 """A fitted model of any family, put to work."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from lmduel._util.tensorfile import is_tensor_file
 from lmduel.api.features import Features
 from lmduel.api.model_files import write_model
 from lmduel.baselines.arpa.reader import read_arpa
-from lmduel.corpora.documents import one_line
+from lmduel.corpora.documents import one_line, records
 from lmduel.corpora.sources import Source, name_of
+from lmduel.corpora.tables import Columns
 from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.decoding import nbest
 from lmduel.decoding.beam import beam_search
+from lmduel.decoding.records import score_records
 from lmduel.decoding.sampling import draw
 from lmduel.decoding.scoring import Score
 from lmduel.decoding.unknown import log_share_of_one_word
@@ -69,7 +71,28 @@ class LanguageModel:
         tokens = self._read(text, lines_alone, encoding, column)
         if not len(tokens):
             raise InputError(f"{name_of(text)} has no text to score")
-        score, unknown_is = Score.of(self.model, tokens, lines_alone), self.vocabulary.unknown_is
+        return self._charged(Score.of(self.model, tokens, lines_alone))
+
+    def score_records(
+        self,
+        text: Source,
+        *,
+        id: str | None = None,
+        encoding: str = "utf-8",
+        column: str | None = None,
+    ) -> DataFrame:
+        """A row for each record of a table, or else for each line, scored on its own."""
+        return frame(list(self.scored_records(text, id, encoding, column)))
+
+    def scored_records(
+        self, text: Source, id: str | None, encoding: str, column: str | None
+    ) -> Iterator[dict[str, Any]]:
+        """`score_records` as plain records, each as soon as it is ready."""
+        found = records(text, encoding, Columns(column, id), self.vocabulary.tokenizer.is_verbatim)
+        return score_records(self.model, found, self._charged)
+
+    def _charged(self, score: Score) -> Score:
+        unknown_is = self.vocabulary.unknown_is
         if unknown_is == "as it stands" or not score.oov:
             return score
         return score.charged(self._log_share, WRITTEN_UNKNOWNS if unknown_is == "written" else ())
@@ -91,10 +114,10 @@ class LanguageModel:
         return [" ".join(sentence) for sentence in tokens.sentences()]
 
     def _read(self, text: Source, lines_alone: bool, encoding: str, column: str | None) -> Tokens:
-        tokenizer = self.vocabulary.tokenizer
-        if lines_alone and tokenizer.sentences in ("prose", "none"):
-            tokenizer = replace(tokenizer, sentences="lines")
-        return tokenizer.read(text, encoding, column)
+        reader = self.vocabulary.reader
+        if lines_alone and reader.sentences in ("prose", "none"):
+            reader = replace(reader, sentences="lines")
+        return reader.read(text, encoding, column, by_line=lines_alone)
 
     def next_words(self, context: str = "", top: int = 10) -> dict[str, float]:
         """The likeliest words after the start of a sentence, with their probabilities."""
@@ -151,9 +174,9 @@ class LanguageModel:
 
     def rescored(self, hypotheses: Source, weight: float, encoding: str) -> Records:
         """`rescore` as plain records. What a user should know about them joins `notes`."""
-        records, notes = nbest.rescore(self.model, hypotheses, weight, encoding)
+        ranked, notes = nbest.rescore(self.model, hypotheses, weight, encoding)
         self.notes += [note for note in notes if note not in self.notes]
-        return records
+        return ranked
 
     @property
     def features(self) -> Features:

@@ -21,7 +21,7 @@ def models_of(folder: Path) -> Store:
 def require_free(folder: Path, runner: Runner, overwrite: bool) -> None:
     text = runner.request.corpus.name
     if not is_named(text) and folder.resolve() == Path(text).resolve():
-        require_outside(folder, text)  # a run in a folder below it is skipped when the text is read
+        require_outside(folder, text)  # below it, a run's own files are skipped on reading
     taken = [name for name in (RESULTS_FILE, *RENDERED) if (folder / name).exists()]
     if overwrite or not taken:
         return

@@ -2,12 +2,12 @@
 
 import atexit
 import gc
-import os
 import sys
 from typing import NoReturn
 
 from lmduel.cli import models, runs, texts, tracking  # noqa: F401  (they add their commands)
 from lmduel.cli.app import app
+from lmduel.cli.display import discard, tell
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
         status = app(standalone_mode=False, prog_name="lmduel")
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         status = 0
     except MemoryError:
         _fail("out of memory; use a smaller model or less text", 2)
@@ -43,7 +43,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from lmduel.reports.document import printable
-
-    print(f"lmduel: {printable(message)}", file=sys.stderr)
+    tell(message)
     sys.exit(status)

@@ -46,13 +46,16 @@ def plot_option(about: str) -> Any:
 
 _TEXT_OPTIONS = {
     "tokenizer": Annotated[
-        str | None, Option(help="whitespace, words, news, chars, or a tokeniser's file.")
+        str | None, Option(help="whitespace, kenlm, words, news, chars, or a tokeniser's file.")
     ],
     "lowercase": Annotated[bool | None, Option("--lowercase/--keep-case", show_default=False)],
     "sentences": Annotated[str | None, Option(help="lines, every-line, prose or none.")],
+    "language": Annotated[str | None, Option(help="Of prose, for its abbreviations: en, de, ...")],
     "min_count": Annotated[int | None, Option(help="Rarer words become <unk>.")],
     "max_vocab": Annotated[int | None, Option(help="Keep only this many words.")],
-    "vocab": Annotated[Path | None, Option(help="A file that lists the vocabulary.")],
+    "vocab": Annotated[
+        Path | None, Option(help="A list of words, or a table that begins with them.")
+    ],
     "split": Annotated[str | None, Option(help="Shares of train, valid and test: 80/10/10.")],
     "shuffle": Annotated[
         bool | None, Option("--shuffle", help="Shuffle documents (or lines) before splitting.")

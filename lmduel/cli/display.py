@@ -1,10 +1,11 @@
 """Results go to standard output; progress and notes go to standard error."""
 
+import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from lmduel._util import progress
 from lmduel.reports.document import printable
@@ -27,9 +28,8 @@ class _Display:
         if time.monotonic() < self.due:
             return
         if not sys.stderr.isatty():
-            print(
-                printable(step) + f" {fraction:.0%}" * (fraction > 0), file=sys.stderr, flush=True
-            )
+            share = f" {fraction:.0%}" if fraction > 0 else ""
+            _write(sys.stderr, [f"{printable(step)}{share}\n"])
             self.due = time.monotonic() + _LOG_SECONDS
             return
         if self.bar is None:
@@ -57,22 +57,49 @@ _display = _Display()
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    """And the library's warnings, as notes."""
+    import logging
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            tell(record.getMessage())
+
+    logger, notes = logging.getLogger("lmduel"), Notes()
+    logger.addHandler(notes)
     try:
         with progress.listening(_display.show):
             yield
     finally:
+        logger.removeHandler(notes)
         _display.close()
 
 
 def show(result: object) -> None:
+    show_lines([f"{result}\n"])
+
+
+def show_lines(lines: Iterable[str]) -> None:
+    """Each with its own newline."""
     _display.close()
-    print(result, flush=True)
+    _write(sys.stdout, lines)
 
 
 def tell(*notes: str) -> None:
     _display.close()
-    for note in notes:
-        print(f"lmduel: {printable(note)}", file=sys.stderr)
+    _write(sys.stderr, [f"lmduel: {printable(note)}\n" for note in notes])
+
+
+def _write(stream: TextIO, lines: Iterable[str]) -> None:
+    try:
+        stream.writelines(lines)
+        stream.flush()
+    except BrokenPipeError:
+        # The reader has seen enough, but the command must still finish and give its own status.
+        discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def show_records(records: list[dict[str, object]]) -> None:

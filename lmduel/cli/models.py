@@ -3,6 +3,9 @@
 import json
 import math
 import sys
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,13 +13,15 @@ from typer import Argument, BadParameter, Option
 
 import lmduel
 from lmduel.cli.app import Code, Column, Device, Encoding, command, plot_option
-from lmduel.cli.display import show, tell
+from lmduel.cli.display import show, show_lines, tell
 from lmduel.reports.document import printable
 
 Model = Annotated[Path, Argument(help="An lmduel model or an ARPA file.")]
 Text = Annotated[str, Argument(metavar="TEXT", help="A file, a folder, or - for standard input.")]
 Top = Annotated[int, Option(min=1, help="How many words to list.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 @command()
@@ -52,13 +57,28 @@ def score(
         bool, Option("--lines", help="Score each line on its own, and list them.")
     ] = False,
     tokens: Annotated[bool, Option("--tokens", help="List every token.")] = False,
+    records: Annotated[
+        bool, Option("--records", help="Print a JSON line for each record of a table, or line.")
+    ] = False,
+    id_column: Annotated[
+        str | None, Option("--id", metavar="COLUMN", help="The column of the records' ids: id.")
+    ] = None,
     encoding: Encoding = "utf-8",
     column: Column = None,
     device: Device = "cpu",
     code: Code = None,
 ) -> None:
-    """Score a text: in total, by line or by token."""
+    """Score a text: in total, or by record, line or token."""
+    if records and (lines or tokens):
+        raise BadParameter("--records goes with neither --lines nor --tokens")
+    if id_column and not records:
+        raise BadParameter("--id names the records of --records; add that")
     loaded = lmduel.load(model, device=device, code=code)
+    if records:
+        show_lines(
+            map(_json_line, _noted(loaded.scored_records(source, id_column, encoding, column)))
+        )
+        return
     found = loaded.score(source, lines_alone=lines, encoding=encoding, column=column)
     if found.perplexity is None:
         tell(f"the model has no probability for some events; {found.oov:,} are unknown words")
@@ -175,9 +195,19 @@ def neighbors(
         loaded.plot_vectors(plot, [word for one in found for word in one[:2]])
 
 
+def _noted(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    errors = []
+    for record in records:
+        if "error" in record:
+            errors.append(record["error"])
+        yield record
+    if errors:
+        tell(f"{len(errors):,} of the records could not be read; the first: {errors[0]}")
+
+
 def _show_pairs(pairs: dict[str, Any], as_json: bool) -> None:
     lines = (
-        f"{printable(key)}\t{value:.8g}" if isinstance(value, float) else f"{key}\t{value}"
+        f"{_cell(key)}\t{value:.8g}" if isinstance(value, float) else f"{key}\t{value}"
         for key, value in pairs.items()
     )
     show(json.dumps(pairs, ensure_ascii=False) if as_json else "\n".join(lines))
@@ -185,14 +215,28 @@ def _show_pairs(pairs: dict[str, Any], as_json: bool) -> None:
 
 def _show_columns(columns: dict[str, list[Any]], as_json: bool) -> None:
     """Tab-separated under a heading, or one JSON object to a line."""
-    tell()
     if as_json:
-        for row in zip(*columns.values(), strict=True):
-            values = (None if isinstance(v, float) and not math.isfinite(v) else v for v in row)
-            print(json.dumps(dict(zip(columns, values, strict=True)), ensure_ascii=False))
+        rows = zip(*columns.values(), strict=True)
+        show_lines(_json_line(dict(zip(columns, row, strict=True))) for row in rows)
         return
     formats = {float: "%.6f", str: "%s"}
     line = "\t".join(formats.get(type(values[0]), "%d") for values in columns.values()) + "\n"
-    safe = (map(printable, v) if isinstance(v[0], str) else v for v in columns.values())
-    print(*columns, sep="\t")
-    sys.stdout.writelines(line % row for row in zip(*safe, strict=True))
+    safe = (map(cache(_cell), v) if isinstance(v[0], str) else v for v in columns.values())
+    heading = "\t".join(columns) + "\n"
+    show_lines(chain([heading], (line % row for row in zip(*safe, strict=True))))
+
+
+def _cell(text: str) -> str:
+    """A reader of tables takes a leading quotation mark to open a quoted cell."""
+    text = printable(text)
+    if text.startswith('"') and not sys.stdout.isatty():
+        return '"' + text.replace('"', '""') + '"'
+    return text
+
+
+def _json_line(record: dict[str, Any]) -> str:
+    finite = {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in record.items()
+    }
+    return _to_json(finite) + "\n"

@@ -1,6 +1,7 @@
 """Commands that show what there is: corpora and the cache."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from typer import Argument, BadParameter, Option, Typer
 import lmduel
 from lmduel.cli.app import app, command
 from lmduel.cli.display import show, show_records, tell
+from lmduel.reports.document import printable
 
 cache = Typer(help="List or clear the cached rows.", rich_markup_mode=None)
 app.add_typer(cache, name="cache")
@@ -39,14 +41,15 @@ def corpora(
     if export:
         loaded.export(export)
     facts = lmduel.describe_corpus(loaded)
-    shown = {
-        k: f"{v:.2%}" if isinstance(v, float) else v for k, v in facts.items() if v is not None
-    }
-    show(
-        json.dumps(facts)
-        if as_json
-        else "\n".join(f"{key:<16}{value}" for key, value in shown.items())
-    )
+    show(json.dumps(facts) if as_json else "\n".join(_lines(facts)))
+
+
+def _lines(facts: dict[str, Any]) -> Iterator[str]:
+    for key, value in facts.items():
+        if isinstance(value, list):
+            yield from (f"{key:<16}{printable(one)}" for one in value)
+        elif value is not None:
+            yield f"{key:<16}{value:.2%}" if isinstance(value, float) else f"{key:<16}{value}"
 
 
 @command("list", cache)

@@ -1,22 +1,35 @@
 """A source as documents: one for each file of a folder, or for each record of a table."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Literal
 
-from lmduel.corpora.sources import Source, ending, is_path, name_of, not_text, open_text
-from lmduel.corpora.tables import TABLES, read_column
+from lmduel.corpora.folders import files_in, list_texts
+from lmduel.corpora.sources import Source, ending, is_path, is_pipe, name_of, not_text, open_text
+from lmduel.corpora.tables import TABLES, Columns, Record, parse_table, read_parquet, table_ending
 from lmduel.errors import InputError
 
+LineEnds = Literal["any", "usual", "verbatim"]
+"""What a lone CR is: a line's end; a space, unless most lines end so; or a character as any."""
+
 _CHUNK_CHARACTERS = 1 << 22
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Document:
     name: str
     chunks: Iterable[str]  # whole lines
+    holds_records: bool = False  # so that one odd line must not stop the rest
+
+    @staticmethod
+    def of_record(name: str, text: str) -> "Document":
+        return Document(name, [_ended(text)], holds_records=True)
 
 
 def documents(
@@ -25,22 +38,80 @@ def documents(
     column: str | None = None,
     *,
     tables: bool = True,
-    verbatim: bool = False,
+    line_ends: LineEnds = "any",
+    by_line: bool = False,
 ) -> Iterator[Document]:
+    """With `by_line`, each line is a record."""
     if not isinstance(source, str | os.PathLike):
-        yield Document(name_of(source), [_joined(list(source))])
+        text = _joined(list(source))
+        if line_ends == "usual":
+            text = text.replace("\r", " ")
+        yield Document(name_of(source), [text], by_line)
         return
-    for path in files_in(Path(source)):
-        if tables and ending(path) in TABLES:
-            for number, text in enumerate(read_column(path, encoding, column), 1):
-                yield Document(f"{path}, record {number}", [_ended(text)])
-        elif column:
-            raise InputError(
-                f"{name_of(source)} has no columns: --column is for files ending in "
-                f"{', '.join(sorted(TABLES))}"
-            )
+    for path in _texts_in(Path(source), encoding):
+        name, file = name_of(str(path)), _File(path, encoding, line_ends)
+        if tables and (table := file.records(Columns(column), are_expected=False)) is not None:
+            for number, record in enumerate(table, 1):
+                if record.problem:
+                    raise InputError(record.problem)
+                yield Document.of_record(f"{name}, record {number}", record.text)
         else:
-            yield Document(name_of(str(path)), _chunks(path, encoding, verbatim))
+            yield Document(name, file.lines(), by_line)
+
+
+def records(source: Source, encoding: str, columns: Columns, verbatim: bool) -> Iterator[Record]:
+    """Those of a table, or else each line. In a folder, a line's id says where it stands."""
+    if not isinstance(source, str | os.PathLike):
+        if columns != Columns():
+            raise _no_columns(name_of(source), columns)
+        yield from (Record(one_line(line)) for line in source)
+        return
+    for path in _texts_in(Path(source), encoding):
+        file = _File(path, encoding, "verbatim" if verbatim else "usual")
+        if (table := file.records(columns, are_expected=True)) is not None:
+            if table and all(record.problem for record in table):
+                raise InputError(str(table[0].problem))
+            yield from table
+            continue
+        lines = (line for chunk in file.lines() for line in chunk[:-1].split("\n"))
+        in_folder = path != Path(source)
+        for number, line in enumerate(lines, 1):
+            yield Record(line, f"{path}:{number}" if in_folder else None)
+
+
+class _File:
+    """Its text can be read once, as a pipe's can."""
+
+    def __init__(self, path: Path, encoding: str, line_ends: LineEnds) -> None:
+        self.path, self.encoding, self.line_ends = path, encoding, line_ends
+        self.chunks = self._read(newline=None if line_ends == "any" else "\n")
+
+    def lines(self) -> Iterator[str]:
+        for chunk in self.chunks:
+            yield _ended(_usual_line_ends(chunk) if self.line_ends == "usual" else chunk)
+
+    def records(self, columns: Columns, are_expected: bool) -> list[Record] | None:
+        """None if it is no table."""
+        name, kind = name_of(str(self.path)), ending(self.path)
+        if kind == ".parquet":
+            return read_parquet(self.path, columns)
+        if kind not in TABLES and is_pipe(self.path):
+            start = next(self.chunks, "")
+            self.chunks = chain([start] if start else [], self.chunks)
+            kind = table_ending(start, columns, are_expected)
+        if kind in TABLES:
+            verbatim = self.line_ends == "verbatim"
+            return parse_table(name, kind, "".join(self.chunks), columns, verbatim)
+        if columns != Columns():
+            raise _no_columns(name, columns)
+        return None
+
+    def _read(self, newline: str | None) -> Iterator[str]:
+        with open_text(self.path, self.encoding, newline) as text:
+            while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
+                if "\0" in chunk:
+                    raise not_text(self.path, self.encoding)
+                yield chunk
 
 
 def one_line(line: str | Iterable[str]) -> str:
@@ -57,18 +128,23 @@ def column_if_table(source: Source, column: str | None) -> str | None:
     return column if any(ending(path) in TABLES for path in paths) else None
 
 
-def files_in(path: Path) -> list[Path]:
-    """The file itself, or a folder's files in order of name, without hidden ones or runs."""
-    if not path.is_dir():
-        return [path]
-    if (path / "results.json").exists() and (path / "report.html").exists():
-        return []
-    entries = sorted(path.iterdir(), key=lambda entry: entry.name)
-    return [file for entry in entries if not _is_hidden(entry) for file in files_in(entry)]
+def _texts_in(path: Path, encoding: str) -> list[Path]:
+    listing = list_texts(path, encoding)
+    if left_out := listing.left_out:
+        names = ", ".join(str(file.relative_to(path)) for file in left_out[:_MOST_NAMED])
+        if len(left_out) > _MOST_NAMED:
+            names += f" and {len(left_out) - _MOST_NAMED:,} more, which lmduel corpora lists"
+        if not listing.read:
+            raise InputError(f"{path} has no text, only {names}")
+        logging.getLogger("lmduel").warning("left out of %s, as not its text: %s", path, names)
+    return listing.read
 
 
-def _is_hidden(path: Path) -> bool:
-    return path.name.startswith(".") or path.name in ("Thumbs.db", "desktop.ini", "__MACOSX")
+def _no_columns(name: str, columns: Columns) -> InputError:
+    return InputError(
+        f"{name} has no columns: {'--column' if columns.text else '--id'} is for files ending in "
+        f"{', '.join(sorted(TABLES))}"
+    )
 
 
 def _joined(lines: list[str]) -> str:
@@ -79,13 +155,12 @@ def _joined(lines: list[str]) -> str:
     return "".join(f"{one_line(line)}\n" for line in lines)
 
 
+def _usual_line_ends(text: str) -> str:
+    if "\r" not in text:
+        return text
+    text = text.replace("\r\n", "\n")
+    return text.replace("\r", "\n" if text.count("\r") > text.count("\n") else " ")
+
+
 def _ended(text: str) -> str:
     return text if text.endswith("\n") else text + "\n"
-
-
-def _chunks(path: Path, encoding: str, verbatim: bool) -> Iterator[str]:
-    with open_text(path, encoding, newline="\n" if verbatim else None) as text:
-        while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
-            if "\0" in chunk:
-                raise not_text(path, encoding)
-            yield _ended(chunk)

@@ -71,6 +71,7 @@ def read_test_set(source: Source, corpus: Corpus) -> Tokens:
     if is_named(source):
         tokenizer, options = corpus.vocabulary.tokenizer, corpus.options
         how = {key: getattr(tokenizer, key) for key in ("lowercase", "sentences")}
+        how["language"] = options.language
         # Words are taken as the named corpus cuts them, unless another tokeniser was asked for.
         usual = NAMED[corpus.name].options if is_named(corpus.name) else TextOptions()
         is_asked_for = options.tokenizer != usual.tokenizer or options.verbatim

@@ -1,19 +1,22 @@
 """The choices that turn a text into a corpus, and those that a row makes for itself."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
+from lmduel.corpora.languages import language_code
 from lmduel.corpora.pieces import FEWEST_BPE, MOST_BPE, Pieces, bpe_size
 from lmduel.corpora.sources import Source
 from lmduel.corpora.subwords import read_definition
 from lmduel.corpora.tokenizer import Sentences, Tokenizer
 from lmduel.corpora.tokens import WRITTEN_UNKNOWNS, Tokens
 from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.word_lists import read_word_list
 from lmduel.errors import InputError, first_problem
 
-_TOKENIZERS = ("whitespace", "words", "news", "chars")
+_TOKENIZERS = ("whitespace", "words", "news", "chars", "kenlm")
 
 
 class RowOptions(BaseModel):
@@ -62,6 +65,7 @@ class TextOptions(BaseModel):
     encoding: str = "utf-8"
     column: str | None = None
     verbatim: bool = False
+    language: str | None = None
 
     def overridden(self, **choices: Any) -> "TextOptions":
         """A copy with the choices that are not None."""
@@ -98,11 +102,18 @@ class TextOptions(BaseModel):
                     f"{', '.join(_TOKENIZERS)}"
                 )
             definition = read_definition(Path(self.tokenizer))
+        has_words = self.tokenizer in ("words", "news")
+        sentences = self.sentences or ("prose" if has_words else "lines")
+        if self.language and (self.verbatim or not (has_words or sentences == "prose")):
+            raise InputError("--language is for prose: --tokenizer words, or --sentences prose")
         if self.verbatim:
             return Tokenizer("verbatim", False, "every-line", pieces=self._pieces(definition))
-        sentences = self.sentences or ("prose" if self.tokenizer in ("words", "news") else "lines")
         name = "subwords" if definition else self.tokenizer
-        return Tokenizer(name, self.lowercase, sentences, definition)
+        language = language_code(self.language or "en")
+        tokenizer = Tokenizer(name, self.lowercase, sentences, definition, language=language)
+        if name == "kenlm":
+            return replace(tokenizer, name="whitespace", spaces="ascii", composes=False)
+        return tokenizer
 
     def _pieces(self, definition: str) -> Pieces:
         if self.lowercase or self.sentences not in (None, "every-line") or self.tokenizer == "news":
@@ -123,9 +134,6 @@ class TextOptions(BaseModel):
             return learned.trained_on(tokens)
         if self.min_count not in (None, 1) or self.max_vocab:
             raise InputError("--vocab fixes the words; leave out --min-count and --max-vocab")
-        lowercase = self.lowercase and not tokenizer.definition
-        listed = Tokenizer(lowercase=lowercase).read(self.vocab, self.encoding)
-        if not len(listed):
-            raise InputError(f"{self.vocab} lists no words")
-        words = (word for word in listed.words if word not in WRITTEN_UNKNOWNS)
+        listed = read_word_list(self.vocab, self.encoding, tokenizer)
+        words = (word for word in listed if word not in WRITTEN_UNKNOWNS)
         return Vocabulary.of(words, tokenizer).trained_on(tokens)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lmduel._util.files import PathLike
-from lmduel.corpora.documents import files_in
+from lmduel.corpora.folders import Listing, files_in, is_named_as_no_text, list_texts
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source, is_path, name_of
 from lmduel.corpora.tokens import Tokens, ranges
@@ -40,7 +40,8 @@ def given_splits(folder: Path) -> list[Path] | None:
     """The train, valid and test entries of a folder, if that is how it is laid out."""
     if not folder.is_dir():
         return None
-    entries = sorted({folder / file.relative_to(folder).parts[0] for file in files_in(folder)})
+    files = [file for file in files_in(folder) if not is_named_as_no_text(file)]
+    entries = sorted({folder / file.relative_to(folder).parts[0] for file in files})
     # Splits have one name apart from the word: ptb.train.txt and ptb.test.txt, but not acid_test.
     by_prefix: dict[str, dict[str, list[Path]]] = {}
     for entry in entries:
@@ -62,6 +63,13 @@ def given_splits(folder: Path) -> list[Path] | None:
                 "files; it needs one each of train, valid and test, or other names"
             )
     return [sets[0][split][0] for split in SPLITS]
+
+
+def list_files(folder: Path, encoding: str) -> Listing:
+    """What a corpus reads of a folder, and all else that is in it."""
+    parts = given_splits(folder) or [folder]
+    read = [file for part in parts for file in list_texts(part, encoding).read]
+    return Listing(read, sorted(set(files_in(folder)).difference(read)))
 
 
 def require_outside(out: PathLike, source: Source | None) -> None:

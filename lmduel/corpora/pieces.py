@@ -69,6 +69,17 @@ class Pieces:
         find = regex.compile(WORD).findall
         return [find(" " + line) if line else [] for line in lines]
 
+    def has(self, name: str) -> bool:
+        """Whether `cut` could give a piece of this name."""
+        if self.definition:
+            return name in open_subwords(self.definition, False) or lossless.is_kept_text(name)
+        if self.name == "bytes":
+            return name in _BYTE_NAMES
+        import regex
+
+        text = bytes_of(name).decode(errors="replace")
+        return len(text) == 1 if self.name == "chars" else bool(regex.fullmatch(WORD, text))
+
     def join(self, lines: list[list[str]]) -> list[str]:
         if self.definition:
             return lossless.join(open_subwords(self.definition, False), lines)

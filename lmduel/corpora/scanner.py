@@ -1,59 +1,62 @@
 """Split text on whitespace and at line ends, fast."""
 
 import re
-from collections.abc import Iterable
 
 import numpy as np
 
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.compiled import kernel
+from lmduel.corpora.characters import Spaces, plain
+from lmduel.corpora.documents import Document
 from lmduel.corpora.tokens import BOS, EOS, MARKERS, Scanned
 from lmduel.corpora.wordtable import NEWLINE, WordTable
 from lmduel.errors import InputError
 
-# In UTF-8, by first byte: the spaces of `str.split` that the word table does not know, the other
-# line ends, and the byte-order mark.
-_REPLACEMENTS = [
-    (b"\r", rb"\n?", b"\n"),
-    *((bytes([separator]), b"", b" ") for separator in range(0x1C, 0x20)),
-    (b"\xc2", rb"[\x85\xa0]", b" "),
-    (b"\xe1", rb"\x9a\x80", b" "),
-    (b"\xe2", rb"(?:\x80[\x80-\x8a\xa8\xa9\xaf]|\x81\x9f)", b" "),
-    (b"\xe3", rb"\x80\x80", b" "),
-    (b"\xef", rb"\xbb\xbf", b""),
-]
+UNESCAPED = {f"\\{marker}": marker for marker in MARKERS[EOS:]}
+"""A record may hold `<s>` or `</s>` as text, from HTML. There it is a word with a backslash."""
+_MARKER = re.compile(rb"(?<![^ \t])</?s>(?![^ \t])")
 
 
 class Scanner:
     """Numbers the words of all the texts that it scans alike."""
 
-    def __init__(self) -> None:
+    def __init__(self, spaces: Spaces, bom_may_be_word: bool, keep_blank: bool) -> None:
         self.table = WordTable(MARKERS)
+        self.spaces, self.bom_may_be_word, self.keep_blank = spaces, bom_may_be_word, keep_blank
 
-    def scan(self, chunks: Iterable[str], name: str, keep_blank: bool) -> Scanned:
-        """Chunks must end at line ends."""
+    def scan(self, document: Document) -> Scanned:
         all_ids, all_lines = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
-        line = 1
-        for chunk in chunks:
-            raw = self.table.scan(_plain_spaces(chunk.encode(errors="replace")))
-            ids = np.empty(len(raw) + 1, np.int32)
-            lines = np.empty(np.count_nonzero(raw == NEWLINE) + 1, np.int64)
-            count, sentences, line = _close_sentences(raw, line, keep_blank, ids, lines)
-            if count < 0:
+        first_line = 1
+        for chunk in document.chunks:
+            text = plain(chunk.encode(errors="replace"), self.spaces, self.bom_may_be_word)
+            scanned, line = self._sentences(text, first_line)
+            if scanned is None and document.holds_records:
+                escaped = b"\n".join(map(_escape_stray_markers, text.split(b"\n")))
+                scanned, line = self._sentences(escaped, first_line)
+            if scanned is None:
                 raise InputError(
-                    f"{name}, line {line}: <s> or </s> stands inside the line; "
+                    f"{document.name}, line {line}: <s> or </s> stands inside the line; "
                     "they may only begin and end one"
                 )
-            all_ids.append(ids[:count])
-            all_lines.append(lines[:sentences])
+            all_ids.append(scanned[0])
+            all_lines.append(scanned[1])
+            first_line = line
         return np.concatenate(all_ids), np.concatenate(all_lines)
 
+    def _sentences(self, text: bytes, line: int) -> tuple[Scanned | None, int]:
+        """And the next line's number; or None, and the line that has a misplaced marker."""
+        raw = self.table.scan(text)
+        ids = np.empty(len(raw) + 1, np.int32)
+        lines = np.empty(np.count_nonzero(raw == NEWLINE) + 1, np.int64)
+        count, sentences, line = _close_sentences(raw, line, self.keep_blank, ids, lines)
+        return None if count < 0 else (ids[:count], lines[:sentences]), line
 
-def _plain_spaces(text: bytes) -> bytes:
-    for first, rest, plain in _REPLACEMENTS:
-        if first in text:
-            text = re.sub(first + rest, plain, text)
-    return text
+
+def _escape_stray_markers(line: bytes) -> bytes:
+    if b"s>" not in line:
+        return line
+    inside = re.sub(rb"\A(?:[ \t]*<s>(?![^ \t]))+|(?:(?<![^ \t])</s>[ \t]*)+\Z", b"", line)
+    return _MARKER.sub(rb"\\\g<0>", line) if _MARKER.search(inside) else line
 
 
 @kernel

@@ -2,14 +2,12 @@
 
 import codecs
 import io
-import lzma
 import os
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from xopen import xopen
 
@@ -20,6 +18,7 @@ Source = PathLike | Iterable[str]
 """A path to a file or folder, "-" for standard input, or the lines themselves."""
 
 _COMPRESSED = {".gz", ".xz", ".bz2", ".zst"}
+_BUFFER_BYTES = 1 << 16
 
 
 def is_path(source: Source) -> bool:
@@ -37,20 +36,65 @@ def ending(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
 
 
+def is_pipe(path: Path) -> bool:
+    return str(path) == "-" or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """A file's bytes, decompressed, with every way of failing turned into one line."""
     try:
         if str(path) == "-":
             yield sys.stdin.buffer
-        elif path.exists() and not path.is_file():
+        elif is_pipe(path):
             with path.open("rb") as pipe:
                 yield pipe
         else:
             with xopen(path, "rb", threads=0) as stream:
-                yield stream
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+                if isinstance(getattr(stream, "raw", None), io.FileIO):  # not compressed
+                    yield stream
+                else:
+                    with _decompressing(stream, path) as checked:
+                        yield checked
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _decompressing(stream: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
+    if not path.stat().st_size:
+        raise _damaged(path, "it is empty")
+    checked = io.BufferedReader(_Decompressed(stream, path), _BUFFER_BYTES)
+    try:
+        yield checked
+    except (UnicodeError, InputError):
+        # Damage garbles the content long before the checksum at the end gives it away.
+        while checked.read(_BUFFER_BYTES):
+            pass
+        raise
+
+
+class _Decompressed(io.RawIOBase):
+    def __init__(self, stream: Any, path: Path) -> None:
+        self.stream, self.path = stream, path
+        self.damage: InputError | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self.damage is None:
+            try:
+                return self.stream.readinto(buffer)
+            except MemoryError:
+                raise
+            except Exception as error:  # each decompressor has its own, and they share no base
+                self.damage = _damaged(self.path, error)
+        raise self.damage
+
+
+def _damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"cannot read {path}, which is damaged or cut short: {cause}")
 
 
 @contextmanager
@@ -59,8 +103,10 @@ def open_text(path: Path, encoding: str, newline: str | None = None) -> Iterator
         codecs.lookup(encoding)
         with open_bytes(path) as stream:
             text = io.TextIOWrapper(stream, encoding, newline=newline)
-            yield text
-            text.detach()
+            try:
+                yield text
+            finally:
+                text.detach()
     except UnicodeError:
         raise not_text(path, encoding) from None
     except LookupError:

@@ -22,6 +22,9 @@ class Subwords(ABC):
         # Some tokenisers put a space before every line, and do not take it off again.
         self._prefix = " " if self._decode(self._encode(["a"])) == [" a"] else ""
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._ids
+
     def cut(self, lines: list[str]) -> list[list[str]]:
         name = self.names.__getitem__
         return [list(map(name, ids)) for ids in self._encode(lines)]

@@ -7,15 +7,18 @@ into pieces of its own.
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import model_validator
 
 from lmduel.corpora import prose
-from lmduel.corpora.documents import Document, documents
+from lmduel.corpora.characters import BOM, Spaces, are_composed, composed
+from lmduel.corpora.documents import Document, LineEnds, documents
+from lmduel.corpora.languages import rules_of
 from lmduel.corpora.names import SPACE
 from lmduel.corpora.pieces import Pieces
-from lmduel.corpora.scanner import Scanner
+from lmduel.corpora.scanner import UNESCAPED, Scanner
 from lmduel.corpora.sources import Source
 from lmduel.corpora.subwords import open_subwords
 from lmduel.corpora.tokens import EOS, MARKERS, NUMBER, Tokens
@@ -23,7 +26,7 @@ from lmduel.errors import InputError
 
 Sentences = Literal["lines", "every-line", "prose", "none"]
 
-LONGEST_TOKEN = 10_000
+LONGEST_WORD = 10_000
 _NUMERIC = re.compile(r"[-+.]?\d[\d.,/:-]*")
 
 
@@ -34,13 +37,24 @@ class Tokenizer:
     sentences: Sentences = "lines"
     definition: str = ""  # of the subwords
     pieces: Pieces | None = None
+    spaces: Spaces = "unicode"
+    composes: bool = True  # whether accents are brought to NFC
+    language: str = "en"  # of the prose
+    version: int = 2  # version 1 dropped every U+FEFF, and knew only English punctuation
+
+    refuses_unspaced_text: ClassVar[bool] = True
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Tokenizer":
-        fields = dict(stored)
+        fields = _with_version(stored)
         if pieces := fields.get("pieces"):
             fields["pieces"] = Pieces(**pieces)
         return Tokenizer(**fields)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_unchecked_json(cls, stored: Any) -> Any:
+        return _with_version(stored) if isinstance(stored, dict) else stored
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
@@ -60,8 +74,19 @@ class Tokenizer:
             return self.pieces.every_piece()
         return open_subwords(self.definition, True).names if self.definition else None
 
-    def read(self, source: Source, encoding: str = "utf-8", column: str | None = None) -> Tokens:
-        return self.read_documents(documents(source, encoding, column, verbatim=self.is_verbatim))
+    def read(
+        self,
+        source: Source,
+        encoding: str = "utf-8",
+        column: str | None = None,
+        by_line: bool = False,
+    ) -> Tokens:
+        """With `by_line`, each line is a record that must keep its number."""
+        line_ends: LineEnds = "usual" if by_line or self.spaces == "ascii" else "any"
+        if self.is_verbatim:
+            line_ends = "verbatim"
+        texts = documents(source, encoding, column, line_ends=line_ends, by_line=by_line)
+        return self.read_documents(texts)
 
     def read_documents(self, texts: Iterable[Document]) -> Tokens:
         if self.is_verbatim:
@@ -78,6 +103,8 @@ class Tokenizer:
 
     def lines_of(self, tokens: Tokens) -> list[str]:
         """The text that the tokens stand for."""
+        if not self.pieces and not UNESCAPED.keys().isdisjoint(tokens.words):
+            tokens = replace(tokens, words=_unescaped(tokens.words))
         return self.join(tokens.sentences(as_stream=self.sentences == "none"))
 
     def join(self, lines: list[list[str]]) -> list[str]:
@@ -113,30 +140,32 @@ class Tokenizer:
         return Tokens(words, ids, numbers, np.repeat(np.arange(len(sizes)), sizes))
 
     def _apply_options(self, texts: Iterable[Document]) -> Tokens:
-        scanner = Scanner()
+        scanner = Scanner(self.spaces, self.version > 1, self.sentences == "every-line")
         names, parts = [], []
         for document in texts:
             names.append(document.name)
-            chunks = self._subwords(document.chunks) if self.definition else document.chunks
-            parts.append(scanner.scan(chunks, document.name, self.sentences == "every-line"))
-        words = scanner.table.words()
+            if self.definition:
+                document = replace(document, chunks=self._subwords(document.chunks))
+            parts.append(scanner.scan(document))
+        tokens = Tokens.of_documents(scanner.table.words(), parts)
+        if self.composes and not self.definition and not are_composed(tokens.words):
+            tokens = tokens.respell([[composed(word)] for word in tokens.words[len(MARKERS) :]])
+        rules = rules_of(self.language, self.version)
+        if self.name in ("words", "news"):
+            tokens = prose.split_after_marks(tokens, rules)
         if self.sentences == "prose":
-            parts = prose.split_sentences(words, parts)
-        tokens = self._split_chunks(Tokens.of_documents(words, parts))
-        may_be_long = scanner.table.most_bytes() > LONGEST_TOKEN
-        if may_be_long and max(map(len, tokens.words)) > LONGEST_TOKEN:
-            raise InputError(
-                f"{names[0] if len(names) == 1 else 'the text'} has a token of over "
-                f"{LONGEST_TOKEN:,} characters; for text without spaces use --tokenizer chars"
-            )
+            tokens = prose.split_sentences(tokens, rules)
+        tokens = self._split_chunks(tokens)
+        if self.refuses_unspaced_text and scanner.table.most_bytes() > LONGEST_WORD:
+            _require_spaces(tokens, names[0] if len(names) == 1 else "the text")
         return tokens
 
     def _split_chunks(self, tokens: Tokens) -> Tokens:
         chunks = tokens.words[len(MARKERS) :]
         if self.name in ("words", "news"):
-            pieces = prose.split_words(chunks)
+            pieces = prose.split_words(_unescaped(chunks), rules_of(self.language, self.version))
         elif self.name == "chars":
-            pieces = [[*(chunk.lower() if self.lowercase else chunk)] for chunk in chunks]
+            pieces = [[*(c.lower() if self.lowercase else c)] for c in _unescaped(chunks)]
             is_split = SPACE in chunks and all(len(chunk) == 1 for chunk in chunks)  # already
             return tokens.respell(pieces) if is_split else _with_spaces(tokens, pieces)
         elif self.lowercase and not self.definition:
@@ -154,9 +183,29 @@ class Tokenizer:
     def _subwords(self, chunks: Iterable[str]) -> Iterable[str]:
         subwords = open_subwords(self.definition, True)
         for chunk in chunks:
-            text = chunk.lower() if self.lowercase else chunk
-            lines = [" ".join(line.split()) for line in text.replace("\ufeff", "").split("\n")]
+            text = composed(chunk) if self.composes else chunk
+            text = text.lower() if self.lowercase else text
+            lines = [" ".join(line.split()) for line in text.replace(BOM, "").split("\n")]
             yield "\n".join(map(" ".join, subwords.cut(lines)))
+
+
+def _with_version(stored: dict[str, Any]) -> dict[str, Any]:
+    """A model must go on reading text as it did when it was trained."""
+    return dict(stored) if "version" in stored else stored | {"version": 1, "composes": False}
+
+
+def _unescaped(words: list[str]) -> list[str]:
+    return [UNESCAPED.get(word, word) for word in words]
+
+
+def _require_spaces(tokens: Tokens, name: str) -> None:
+    """A few huge tokens are URLs or encoded data, but many mean that spaces do not part words."""
+    is_huge = np.array([len(word) > LONGEST_WORD for word in tokens.words])
+    if np.mean(is_huge[tokens.ids[tokens.ids != EOS]]) > 0.1:
+        raise InputError(
+            f"{name} is made of tokens of over {LONGEST_WORD:,} characters; "
+            "for text without spaces use --tokenizer chars"
+        )
 
 
 def _with_spaces(tokens: Tokens, characters: list[list[str]]) -> Tokens:

@@ -60,6 +60,12 @@ class Tokens:
             ends.append(len(ids))
         return [words[before + 1 : end] for before, end in pairwise([-1, *ends])]
 
+    def by_document(self) -> "Tokens":
+        """With each document as one sentence."""
+        is_last = np.diff(self.documents, append=-1) != 0
+        ids = np.delete(self.ids, self.sentence_ends()[~is_last] - 1)
+        return Tokens(self.words, ids, np.ones_like(self.lines[is_last]), self.documents[is_last])
+
     def without_last(self) -> "Tokens":
         """With the last sentence left open."""
         return replace(self, ids=self.ids[:-1])

@@ -9,6 +9,8 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.threads import spans
+from lmduel.corpora.characters import are_composed, composed
+from lmduel.corpora.reader import Reader
 from lmduel.corpora.sources import Source
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import EOS, MARKERS, NAME, UNK, WRITTEN_UNKNOWNS, Tokens
@@ -106,6 +108,27 @@ class Vocabulary:
     def _table(self) -> WordTable:
         return WordTable(self.words)
 
+    @cached_property
+    def reader(self) -> Reader:
+        """The tokeniser, for text that is to be scored."""
+        return Reader.of(self.tokenizer, self.words)
+
+    @cached_property
+    def _by_composed_form(self) -> dict[str, int]:
+        """Empty unless a model came with decomposed words, which composed text must still find."""
+        tokenizer = self.tokenizer
+        if not tokenizer.composes or tokenizer.kind != "whitespace" or are_composed(self.words):
+            return {}
+        return {composed(word): number for word, number in reversed(self.index.items())}
+
+    def match(self, words: list[str]) -> Ids:
+        """As `lookup`, but failing that a word with the same accents in another form."""
+        ids = self.lookup(words)
+        if forms := self._by_composed_form:
+            for at in np.flatnonzero(ids == UNK).tolist():
+                ids[at] = forms.get(composed(words[at]), UNK)
+        return ids
+
     def lookup(self, words: list[str]) -> Ids:
         """Each word's id, or that of `<unk>`."""
         if _folds_case(self.tokenizer):
@@ -127,15 +150,15 @@ class Vocabulary:
         return tokens.ids if self.eos == EOS else tokens.ids[tokens.ids != EOS]
 
     def events(self, tokens: Tokens) -> Ids:
-        return self.lookup(tokens.words)[self.scored(tokens)]
+        return self.match(tokens.words)[self.scored(tokens)]
 
     def encode(self, source: Source) -> Ids:
         """The events of a file, a folder or a list of lines."""
-        return self.events(self.tokenizer.read(source))
+        return self.events(self.reader.read(source))
 
     def history(self, text: str) -> Ids:
         """The events of an unfinished sentence."""
-        return self.events(self.tokenizer.unfinished(text))
+        return self.events(self.reader.unfinished(text))
 
     def sentence_starts(self, ids: Ids) -> Array:
         return np.r_[0, np.flatnonzero(ids[:-1] == self.eos) + 1]

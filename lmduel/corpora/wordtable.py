@@ -35,7 +35,7 @@ class WordTable:
         return int(np.diff(self.starts[: self.size + 1]).max()) - 1
 
     def find(self, words: list[str]) -> Ids:
-        """Each word's id, or 0 if it is not in the table. No word may hold whitespace."""
+        """Each word's id, or 0 if it is not in the table. No word may hold an `is_space`."""
         data = np.frombuffer(" ".join(words).encode(errors="replace"), np.uint8)
         ids = np.empty(len(words), np.int32)
         _find_all(data, ids, self.slots, self.starts, self.spelling)
@@ -62,7 +62,8 @@ class WordTable:
 
 @inlined
 def is_space(byte: int) -> bool:
-    return byte <= 32 and (byte == 32 or 9 <= byte <= 13)
+    """As in an ARPA file, whose words may hold any other character."""
+    return byte <= 32 and (byte == 32 or byte == 10 or byte == 9 or byte == 13)
 
 
 @inlined

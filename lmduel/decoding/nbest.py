@@ -22,7 +22,7 @@ def rescore(
         raise InputError(f"--weight {weight} must be a number")
     records, notes = _read(source, encoding), []
     lines = "".join(record["text"] + "\n" for record in records)
-    tokenizer = replace(model.vocabulary.tokenizer, sentences="every-line")
+    tokenizer = replace(model.vocabulary.reader, sentences="every-line")
     text = tokenizer.read_documents([Document(f"the hypotheses of {name_of(source)}", [lines])])
     score = Score.of(model, text, lines_alone=True)
     if score.oov and isinstance(model, BackoffModel) and lacks_unknown(model):

@@ -12,6 +12,8 @@ from lmduel.corpora.tokens import UNK, Tokens
 from lmduel.evaluation import log10_total, perplexity
 from lmduel.model import Model
 
+_TOTALS = "perplexity", "perplexity_in_vocab", "tokens", "oov", "log10_prob"
+
 
 @dataclass(frozen=True, repr=False)
 class Score:
@@ -22,15 +24,25 @@ class Score:
     events: Ids
     closed_log_probs: Floats  # with `<unk>` as a word, for the classical perplexity
     log_probs: Floats
-    starts: Array  # of each line's events, then their number
+    starts: Array  # of the events of each part (a line or a document), then their number
 
     @staticmethod
     def of(model: Model, text: Tokens, lines_alone: bool) -> "Score":
-        events, starts = model.vocabulary.events(text), np.r_[0, text.sentence_ends()]
-        if model.vocabulary.eos < 0:
-            starts -= np.arange(len(starts))
-        if lines_alone and len(events):
-            log_probs = model.log_probs_alone(events, starts)
+        return Score._of_parts(model, text, _line_starts(model, text), lines_alone)
+
+    @staticmethod
+    def of_documents(model: Model, text: Tokens, count: int) -> "Score":
+        """Each of so many documents on its own, empty ones too."""
+        first_lines = np.searchsorted(text.documents, np.arange(count + 1))
+        return Score._of_parts(model, text, _line_starts(model, text)[first_lines], alone=True)
+
+    @staticmethod
+    def _of_parts(model: Model, text: Tokens, starts: Array, alone: bool) -> "Score":
+        events = model.vocabulary.events(text)
+        if not len(events):
+            log_probs = np.empty(0)
+        elif alone:
+            log_probs = model.log_probs_alone(events, starts[np.diff(starts, prepend=-1) > 0])
         else:
             log_probs = model.log_probs(events)
         return Score(text, model.vocabulary.scored(text), events, log_probs, log_probs, starts)
@@ -65,30 +77,51 @@ class Score:
         return _finite(log10_total(self.log_probs))
 
     def totals(self) -> dict[str, Any]:
-        keys = "perplexity", "perplexity_in_vocab", "tokens", "oov", "log10_prob"
-        return {key: getattr(self, key) for key in keys}
+        return {key: getattr(self, key) for key in _TOTALS}
+
+    def totals_of_parts(self) -> list[dict[str, Any]]:
+        """What `totals` would give for each."""
+        is_unknown = self.events == UNK
+        lengths, oov = np.diff(self.starts), self._sums(is_unknown).astype(int)
+        known = self._sums(np.where(is_unknown, 0, self.log_probs))
+        columns = [
+            _perplexities(self._sums(self.closed_log_probs), lengths),
+            _perplexities(known, lengths - oov),
+            lengths,
+            oov,
+            self._sums(self.log_probs) / math.log(10),
+        ]
+        rows = zip(*(map(_finite, column.tolist()) for column in columns), strict=True)
+        return [dict(zip(_TOTALS, row, strict=True)) for row in rows]
+
+    def _sums(self, values: Array) -> Array:
+        lengths = np.diff(self.starts)
+        return np.bincount(np.repeat(np.arange(len(lengths)), lengths), values, len(lengths))
 
     def line_columns(self) -> dict[str, Array]:
-        lengths = np.diff(self.starts)
-        line = np.repeat(np.arange(len(lengths)), lengths)
-        totals = np.bincount(line, self.log_probs, len(lengths))
-        with np.errstate(over="ignore", invalid="ignore"):
-            perplexities = np.exp(-totals / lengths)
-        return {
+        lengths, totals = np.diff(self.starts), self._sums(self.log_probs)
+        columns = {
             "line": self.text.lines,
             "tokens": lengths,
-            "oov": np.bincount(line[self.events == UNK], minlength=len(lengths)),
+            "oov": self._sums(self.events == UNK).astype(int),
             "log10_prob": totals / math.log(10),
-            "perplexity": perplexities,
+            "perplexity": _perplexities(totals, lengths),
         }
+        return columns | self._documents(1)
 
     def token_columns(self) -> dict[str, Array]:
-        return {
+        columns = {
             "line": np.repeat(self.text.lines, np.diff(self.starts)),
             "token": np.array(self.text.words, object)[self.words],
             "oov": self.events == UNK,
             "log10_prob": self.log_probs / math.log(10),
         }
+        return columns | self._documents(np.diff(self.starts))
+
+    def _documents(self, repeats: Array | int) -> dict[str, Array]:
+        """Lines are counted anew in each record or file, so where there are several, say which."""
+        documents = self.text.documents
+        return {"document": np.repeat(documents + 1, repeats)} if documents.any() else {}
 
     def by_line(self) -> DataFrame:
         return frame(self.line_columns())
@@ -98,6 +131,16 @@ class Score:
 
     def __repr__(self) -> str:
         return f"Score({', '.join(f'{key}={value}' for key, value in self.totals().items())})"
+
+
+def _line_starts(model: Model, text: Tokens) -> Array:
+    starts = np.r_[0, text.sentence_ends()]
+    return starts if model.vocabulary.eos >= 0 else starts - np.arange(len(starts))
+
+
+def _perplexities(log_probs: Floats, events: Array) -> Floats:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.exp(-log_probs / events)
 
 
 def _finite(value: float) -> float | None:

@@ -148,7 +148,7 @@ class _Reader:
     def _learn_words(self, text: bytes) -> None:
         spelt: dict[str, bytes] = {}
         for number, line in enumerate(text.split(b"\n"), self.line):
-            if len(fields := line.split()) > 1:
+            if len(fields := re.findall(rb"[^ \t]+", line)) > 1:
                 try:
                     word = fields[1].decode()
                 except UnicodeError:

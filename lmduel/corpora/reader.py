@@ -1,0 +1,87 @@
+"""How a trained model reads a text: so that its own words match, and split text stays as it is."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from lmduel.corpora.characters import BOM, are_composed, has_odd_spaces
+from lmduel.corpora.documents import Document
+from lmduel.corpora.names import SPACE
+from lmduel.corpora.subwords import open_subwords
+from lmduel.corpora.tokenizer import Tokenizer
+from lmduel.corpora.tokens import MARKERS, Tokens
+
+# What only the name of a piece has: a sign for a space, for a byte, or for the rest of a word.
+_SIGN = re.compile(rf"{SPACE}|<0x[0-9A-F]{{2}}>")
+_SUBWORD_SIGN = re.compile(rf"{_SIGN.pattern}|Ġ|^##\w|.(</w>|@@)$|^<unk>.")
+_FEWEST_WITHOUT_SIGNS, _MOST_CHECKED = 20, 1000  # lines
+
+
+@dataclass(frozen=True)
+class Reader(Tokenizer):
+    refuses_unspaced_text: ClassVar[bool] = False  # a huge token is one unknown word
+
+    @staticmethod
+    def of(tokenizer: Tokenizer, words: list[str]) -> "Reader":
+        """Another tool's model shows by its words how that tool read text."""
+        reader = Reader(**vars(tokenizer))
+        if reader.kind != "whitespace" or reader.version == 1:
+            return reader
+        if has_odd_spaces(words):
+            return replace(reader, spaces="ascii", composes=False)
+        return reader if are_composed(words) else replace(reader, composes=False)
+
+    def read_documents(self, texts: Iterable[Document]) -> Tokens:
+        return self._read(texts, super().read_documents)
+
+    def read_apart(self, texts: Iterable[Document]) -> Tokens:
+        """Each document as it would be read by itself, even where a text is one stream."""
+        if self.sentences != "none" or not (pieces := self.pieces):
+            return self.read_documents(texts)
+        lines = replace(self, sentences="lines", pieces=None)
+        return self._read(
+            texts, lambda raw: lines.recut(lines.read_documents(raw).by_document(), pieces)
+        )
+
+    def _read(
+        self, texts: Iterable[Document], read_raw: Callable[[Iterable[Document]], Tokens]
+    ) -> Tokens:
+        if not (self.pieces or self.definition):
+            return read_raw(texts)
+        texts = [replace(text, chunks=list(text.chunks)) for text in texts]
+        if not self._is_split([chunk for text in texts for chunk in text.chunks]):
+            return read_raw(texts)
+        keep_blank = self.sentences == "every-line"
+        as_written = Reader(sentences="every-line" if keep_blank else "lines", composes=False)
+        return as_written.read_documents(texts)
+
+    def _is_split(self, chunks: list[str]) -> bool:
+        """Whether the text is this tokeniser's output: nothing but pieces, and not by chance."""
+        found = (match[0] for chunk in chunks for match in re.finditer(rf"[^\s{BOM}]+", chunk))
+        names: set[str] = set()
+        for name in found:
+            if name not in names and not (self._is_piece(name) or name in MARKERS):
+                return False
+            names.add(name)
+        if any(map((_SUBWORD_SIGN if self.kind == "subwords" else _SIGN).search, names)):
+            return True
+        if self.kind != "subwords" or not names or not names.isdisjoint(MARKERS):
+            return False
+        lines = [line.split() for line in "".join(chunks).replace(BOM, "").split("\n")]
+        return self._is_split_without_signs([line for line in lines if line][:_MOST_CHECKED])
+
+    def _is_split_without_signs(self, lines: list[list[str]]) -> bool:
+        """Lines that had no spaces, such as Chinese or single words, may show no sign."""
+        texts = self.join(lines)
+        if Tokenizer(**vars(replace(self, sentences="lines"))).read(texts).sentences() != lines:
+            return False
+        are_names_of_bytes = not set("".join(texts)) <= set("".join(map("".join, lines)) + " ")
+        # Raw words can be just the pieces that they would make if run together, but not for long.
+        run_together = sum(text != " ".join(line) for text, line in zip(texts, lines, strict=True))
+        return are_names_of_bytes or run_together >= _FEWEST_WITHOUT_SIGNS
+
+    def _is_piece(self, name: str) -> bool:
+        return (
+            self.pieces.has(name) if self.pieces else name in open_subwords(self.definition, True)
+        )
