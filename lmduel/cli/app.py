@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from lmduel.cli.display import showing_progress, tell
+from lmduel.cli.display import show, showing_progress, tell
 from lmduel.reports.document import plot_format
 
 app = typer.Typer(
@@ -109,7 +109,7 @@ def overview(
     if version:
         import lmduel
 
-        print(f"lmduel {lmduel.__version__}")
+        show(f"lmduel {lmduel.__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        print(context.get_help())
+        show(context.get_help())

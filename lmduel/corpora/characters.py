@@ -49,3 +49,11 @@ def composed(text: str) -> str:
 
 def are_composed(words: list[str]) -> bool:
     return unicodedata.is_normalized("NFC", " ".join(words))
+
+
+def spelt_as_in(words: list[str], others: list[str]) -> list[str]:
+    """Each word, composed where only `others` has that form of it."""
+    if are_composed(words):
+        return words
+    only_theirs = set(others).difference(words)
+    return [composed(word) if composed(word) in only_theirs else word for word in words]

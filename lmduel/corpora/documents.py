@@ -109,9 +109,14 @@ class _File:
     def _read(self, newline: str | None) -> Iterator[str]:
         with open_text(self.path, self.encoding, newline) as text:
             while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
-                if "\0" in chunk:
-                    raise not_text(self.path, self.encoding)
-                yield chunk
+                yield self._without_nul(chunk) if "\0" in chunk else chunk
+
+    def _without_nul(self, chunk: str) -> str:
+        """Among records a stray one is a space, but UTF-16 has one in every other byte."""
+        holds_records = self.line_ends == "usual" or ending(self.path) in TABLES
+        if not holds_records or chunk.count("\0") > len(chunk) / 50:
+            raise not_text(self.path, self.encoding)
+        return chunk if self.line_ends == "verbatim" else chunk.replace("\0", " ")
 
 
 def one_line(line: str | Iterable[str]) -> str:

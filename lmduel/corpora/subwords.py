@@ -12,6 +12,7 @@ from pathlib import Path
 
 from lmduel.corpora.names import SPACE, name_for
 from lmduel.corpora.sources import open_bytes
+from lmduel.corpora.tokenizer_json import in_format_1
 from lmduel.errors import InputError
 
 
@@ -45,14 +46,14 @@ class _HuggingFace(Subwords):
     def __init__(self, definition: str, special_tokens: bool) -> None:
         from tokenizers import Tokenizer, decoders
 
-        self.library = library = Tokenizer.from_str(definition)
+        self.library = library = Tokenizer.from_str(in_format_1(definition))
         library.no_padding()
         library.no_truncation()
         library.encode_special_tokens = not special_tokens
         if library.decoder is None:  # training leaves it unset; each is named after its encoder
-            for step in (library.model, library.pre_tokenizer):
-                if type(step).__name__ in ("WordPiece", "ByteLevel", "Metaspace"):
-                    library.decoder = getattr(decoders, type(step).__name__)()
+            steps = f"{type(library.model).__name__} {library.pre_tokenizer}"
+            for name in re.findall(r"\b(WordPiece|ByteLevel|Metaspace)\b", steps):
+                library.decoder = getattr(decoders, name)()
         size = max(library.get_vocab().values()) + 1
         super().__init__([library.id_to_token(number) or "" for number in range(size)])
 

@@ -13,6 +13,7 @@ from lmduel.corpora.characters import BOM
 from lmduel.errors import InputError
 
 TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet"}
+_SNIFFED_CHARACTERS = 1 << 20
 
 
 class Record(NamedTuple):
@@ -39,10 +40,11 @@ class Columns:
 
 def table_ending(start: str, columns: Columns, records_are_expected: bool) -> str:
     """What a text without a name would end in, going by its first line; empty if it is no table."""
-    line = start.removeprefix(BOM).lstrip().partition("\n")[0].rstrip()
-    are_named = columns != Columns()
-    if isinstance(first := _from_json(line), dict):
-        return ".jsonl" if are_named or records_are_expected or _matches([*first], "text") else ""
+    lines = start[:_SNIFFED_CHARACTERS].removeprefix(BOM).lstrip().split("\n")
+    line, are_named = lines[0].rstrip(), columns != Columns()
+    if re.match(r'(\[\s*)?\{\s*"', "".join(lines[:3])):
+        has_text = any(re.search(r'"text"\s*:', one, re.IGNORECASE) for one in lines[:3])
+        return ".jsonl" if are_named or records_are_expected or has_text else ""
     names = re.split(r"[,;\t]", line.replace('"', ""))
     is_heading = len(names) > 1 and " " not in line and _matches(names, "text")
     return ".csv" if are_named or is_heading else ""
@@ -54,7 +56,10 @@ def parse_table(
     text = text.removeprefix(BOM)
     if ending in (".csv", ".tsv"):
         return _csv(name, ending, text, columns, verbatim)
-    return [_from_object(where, found, columns) for where, found in _json_objects(name, text)]
+    records = [_from_object(where, found, columns) for where, found in _json_objects(name, text)]
+    if "\\u0000" in text and not verbatim:
+        return [record._replace(text=record.text.replace("\0", " ")) for record in records]
+    return records
 
 
 def _record(where: str, cell: object, identifier: object) -> Record:
@@ -106,7 +111,8 @@ def _csv(name: str, ending: str, text: str, columns: Columns, verbatim: bool) ->
         for row in rows:
             if "".join(row[len(names) :]).strip():
                 raise csv.Error(f"{len(row)} cells stand under {len(names)} column names")
-            if row or len(names) == 1:  # among several columns, a blank line is no record
+            is_blank = len(row) < 2 and not "".join(row).strip()
+            if not is_blank or len(names) == 1:  # a lone column writes an empty cell so
                 cells: dict[str | None, str] = dict(zip(names, row, strict=False))
                 records.append(Record(cells.get(text_name, ""), cells.get(id_name)))
     except csv.Error as error:

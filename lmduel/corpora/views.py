@@ -8,6 +8,7 @@ import numpy as np
 
 from lmduel._util import progress
 from lmduel.corpora import lossless
+from lmduel.corpora.characters import spelt_as_in
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.options import RowOptions
 from lmduel.corpora.own import given_splits
@@ -83,6 +84,8 @@ class Views:
         vocabulary = Vocabulary.of(words, usual.vocabulary.tokenizer)
         if set(vocabulary.words) == set(usual.vocabulary.words):
             return usual
+        words = spelt_as_in(words, usual.spelling.words)
+        vocabulary = Vocabulary.of(words, vocabulary.tokenizer)
         return replace(
             usual, vocabulary=vocabulary, has_own_text=True, is_capped=False, file_words=words
         )

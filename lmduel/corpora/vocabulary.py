@@ -114,19 +114,24 @@ class Vocabulary:
         return Reader.of(self.tokenizer, self.words)
 
     @cached_property
+    def _is_composed(self) -> bool:
+        return are_composed(self.words)
+
+    @cached_property
     def _by_composed_form(self) -> dict[str, int]:
-        """Empty unless a model came with decomposed words, which composed text must still find."""
-        tokenizer = self.tokenizer
-        if not tokenizer.composes or tokenizer.kind != "whitespace" or are_composed(self.words):
-            return {}
         return {composed(word): number for word, number in reversed(self.index.items())}
 
     def match(self, words: list[str]) -> Ids:
-        """As `lookup`, but failing that a word with the same accents in another form."""
+        """As `lookup`, but failing that a word with the same accents in another form.
+
+        Another tool's model may have decomposed words, which composed text must still find.
+        """
         ids = self.lookup(words)
-        if forms := self._by_composed_form:
-            for at in np.flatnonzero(ids == UNK).tolist():
-                ids[at] = forms.get(composed(words[at]), UNK)
+        if self.tokenizer.composes and self.tokenizer.kind == "whitespace":
+            unknown = np.flatnonzero(ids == UNK)
+            missed = [words[at] for at in unknown.tolist()]
+            if not (self._is_composed and are_composed(missed)):
+                ids[unknown] = [self._by_composed_form.get(composed(w), UNK) for w in missed]
         return ids
 
     def lookup(self, words: list[str]) -> Ids:

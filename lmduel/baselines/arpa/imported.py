@@ -55,7 +55,7 @@ class ImportedArpa(BackoffModel):
 
 def over_vocabulary(source: BackoffModel, vocabulary: Vocabulary) -> tuple[BackoffModel, int, int]:
     """The model, and how many words `source` lacks and has too many."""
-    theirs = [vocabulary.index.get(word, UNK) for word in source.vocabulary.words]
+    theirs = vocabulary.match(source.vocabulary.words).tolist()
     new_id = np.array([*theirs, vocabulary.bos], np.int32)
     is_extra = new_id == UNK
     is_extra[UNK] = False
