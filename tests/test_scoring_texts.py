@@ -57,7 +57,7 @@ def test_each_record_scores_as_it_does_alone(monkeypatch, spec, options):
     for text, row in zip(TEXTS, model.scored_records(TEXTS, None, "utf-8", None), strict=True):
         if text.strip() or "verbatim" in options:
             alone = model.score([text]).totals()
-            assert {key: row[key] for key in alone} == pytest.approx(alone, rel=1e-5)
+            assert all(row[k] == (v and pytest.approx(v, rel=1e-5)) for k, v in alone.items())
         else:
             assert [row[key] for key in KEYS[2:]] == [None, None, 0, 0, 0]
 

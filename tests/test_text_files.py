@@ -59,19 +59,25 @@ def test_kaldis_table_loses_its_markers():
 
 def test_small_and_real_dictionaries():
     assert listed(write("small.dic", ["the DH AH0", "we W IY1"])) == ["the", "we"]
+    assert listed(write("ipa.txt", ["the ðə", "of ʌv"])) == ["the", "of"]
     path = require_data("../lm-files/sphinx-turtle.dic")
     firsts = {line.split()[0].partition("(")[0] for line in path.read_text().splitlines()}
     assert set(listed(path)) == firsts
 
 
-@pytest.mark.parametrize("lines", [english()[:200], sentences(200), ["a b c", "the d"]])
+@pytest.mark.parametrize("lines", [english()[:200], sentences(200), ["a b", "c d"], ["A B", "C D"]])
 def test_a_text_is_still_a_list_of_its_words(lines):
     assert set(listed(write("v.txt", lines))) == set(" ".join(lines).split())
 
 
 @pytest.mark.parametrize(
     "lines",
-    [["the\tðə", "we\twi"], ["7 0", "3 1"], ["a 1", "the 2", "we 3", "of x"], ["the ð ə", "a ə"]],
+    [
+        ["the\tðə", "we\twi"],
+        ["7 0", "3 1"],
+        ["a 1", "the 2", "we 3", "of x"],
+        ["你好 ni3 hao3", "好人 hao3 ren2"],
+    ],
 )
 def test_a_vocabulary_that_could_be_either_is_refused(lines):
     with pytest.raises(InputError, match=r"v\.txt"):

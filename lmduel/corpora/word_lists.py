@@ -22,7 +22,8 @@ _ARPABET = re.compile(
     re.IGNORECASE,
 )
 _OTHER_TOOLS_MARKERS = {"<eps>", "<pad>", "<blk>", "<blank>", "<sil>", "!SIL", "<SPOKEN_NOISE>"}
-_LONGEST_PHONE = 3  # characters, without Kaldi's mark of its place in the word
+_PHONE = re.compile(r"..?\d?(_[BEIS])?")  # with its stress, and Kaldi's mark of its place
+_IPA = re.compile("[\u0250-\u02ff]")
 _REMEDY = "write one word to a line"
 
 
@@ -117,13 +118,16 @@ def _before_pronunciations(path: Path, rows: Rows) -> list[str] | None:
     different = set(phones)
     if not phones or len(set(words)) <= len(words) / 4:  # the lines of a text
         return None
-    if all(map(_ARPABET.fullmatch, different)):
+    is_arpabet = all(map(_ARPABET.fullmatch, different)) and max(map(len, different)) > 1
+    if is_arpabet or sum(bool(_IPA.search("".join(cells))) for cells in after) > len(rows) / 2:
         return words
-    are_short = sum(len(re.sub(r"_[BEIS]$", "", one)) <= _LONGEST_PHONE for one in different)
-    also_words = different.intersection(words)
     is_list = len(different) == len(phones)
-    if is_list or are_short < 0.75 * len(different) or len(also_words) > len(set(words)) / 2:
+    if is_list or len(different.intersection(words)) > len(set(words)) / 2:
         return None
-    if len(phones) < 3 * len(different):
+    are_short = sum(bool(_PHONE.fullmatch(one)) for one in different) > 0.75 * len(different)
+    if are_short and len(phones) >= 3 * len(different):
+        return words
+    # Syllables or tags may follow the words too, and unlike a text's lines these all start anew.
+    if are_short or len(set(words)) > 0.9 * len(words):
         raise InputError(f"cannot tell whether {path} is a pronouncing dictionary; {_REMEDY}")
-    return words
+    return None

@@ -147,8 +147,10 @@ class _Reader:
 
     def _learn_words(self, text: bytes) -> None:
         spelt: dict[str, bytes] = {}
+        # A word may hold a form feed or a vertical tab, at which the faster `split` would cut it.
+        split = re.compile(rb"[^ \t]+").findall if b"\f" in text or b"\v" in text else bytes.split
         for number, line in enumerate(text.split(b"\n"), self.line):
-            if len(fields := re.findall(rb"[^ \t]+", line)) > 1:
+            if len(fields := split(line)) > 1:
                 try:
                     word = fields[1].decode()
                 except UnicodeError:
