@@ -118,6 +118,24 @@ def test_an_absent_device_is_refused(cli, text_file):
     assert "cuda:99" in cli("run", text_file, "--device", "cuda:99", status=2).err
 
 
+def test_auto_takes_the_cpu_when_the_gpu_cannot_run_a_kernel(monkeypatch, text_file):
+    expected, ones = lmduel.train(TINY_NPLM, text_file, device="cpu").model, torch.ones
+
+    def fail_on_a_gpu(*shape, **options):
+        if str(options.get("device")).startswith("cuda"):
+            raise RuntimeError("CUDA error: no kernel image is available\nfor debugging, ...")
+        return ones(*shape, **options)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail_on_a_gpu)
+    model = lmduel.train(TINY_NPLM, text_file, device="auto").model
+    assert model.details["device"] == "cpu"
+    assert np.array_equal(model.vectors(), expected.vectors())
+    assert any("no kernel image is available), so the CPU is used" in one for one in model.notes)
+    with pytest.raises(lmduel.InputError, match="cuda is not available"):
+        lmduel.train(TINY_NPLM, text_file, device="cuda")
+
+
 def test_a_network_leaves_the_callers_generator_alone(corpus):
     before = torch.get_rng_state()
     fitted("lstm:m=4,h=4,epochs=1", corpus)

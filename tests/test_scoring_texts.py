@@ -116,6 +116,11 @@ def test_one_odd_record_changes_no_other(cli, spec, tokenizer):
             assert found[1]["log10_prob"] < 0 and found[2]["log10_prob"] == pytest.approx(last)
 
 
+def test_a_marker_inside_a_hypothesis_is_an_unknown_word(model):
+    found = model.rescore([f"{LINES[0]} <s> zebra", f"{LINES[0]} zebu zebra"]).log10_prob
+    assert found[0] == pytest.approx(found[1])
+
+
 def test_a_corpus_of_records_goes_on_and_keeps_markers_as_text():
     Path("t.jsonl").write_text(as_json_lines([*ODD, "\ud800 b", *LINES]))
     assert lmduel.load_corpus("t.jsonl").texts["train"].lines()[:2] == ODD[:2]

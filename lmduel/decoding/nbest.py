@@ -23,7 +23,7 @@ def rescore(
     records, notes = _read(source, encoding), []
     lines = "".join(record["text"] + "\n" for record in records)
     tokenizer = replace(model.vocabulary.reader, sentences="every-line")
-    text = tokenizer.read_documents([Document(f"the hypotheses of {name_of(source)}", [lines])])
+    text = tokenizer.read_documents([Document.of_record(name_of(source), lines)])
     score = Score.of(model, text, lines_alone=True)
     if score.oov and isinstance(model, BackoffModel) and lacks_unknown(model):
         score = Score.of(with_unknown_as_rarest_word(model), text, lines_alone=True)

@@ -1,7 +1,6 @@
 """The one training loop.
 
-Work goes in stretches of a few steps. All chance in a stretch follows from the seed and the
-stretch's place, so a checkpoint between two of them resumes to the very same weights.
+Each block of steps seeds its own generator, so resuming between two gives the same weights.
 """
 
 import math
@@ -9,23 +8,23 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array, Floats, Ids
-from lmduel.corpora.vocabulary import count_words
 from lmduel.errors import ModelError
 from lmduel.evaluation import perplexity, spread_sample
 from lmduel.model import Training
-from lmduel.neural.body import Dropout
 from lmduel.neural.checkpoint import Checkpoint
-from lmduel.neural.network import Network, Priors
-from lmduel.neural.optimiser import Optimiser
-from lmduel.neural.output.sampler import Sampler
+from lmduel.neural.devices import has_gpu_kernels
+from lmduel.neural.network import Network
+from lmduel.neural.prior import Priors
+from lmduel.neural.schedule import scheduled
 from lmduel.neural.settings import NeuralSettings
+from lmduel.neural.steps import Stepper
 
-_STRETCH = 32
+_BLOCK_STEPS = 32
+_UNREAD_BLOCKS = 32  # reading a loss makes a GPU wait for the next block, so it is done seldom
 _PATIENCE = 2  # epochs without a gain on validation, after which the paper's recipe stops
 
 
@@ -49,99 +48,95 @@ class Trainer:
         log_probs: Callable[[Ids], Floats] | None = None,
     ) -> None:
         self.network, self.settings, self.data = network, settings, data
-        self.priors, self.priors_for = held_out_priors, priors_for
+        self.priors_for = priors_for
         self.log_probs = log_probs or network.log_probs
         tokens, words = len(data.train), len(network.vocabulary)
         self.plan = settings.planned(tokens, words)
-        self.length = min(network.body.run, self.plan.batch, tokens)
-        self.runs = min(self.plan.batch // self.length, tokens // self.length)
-        self.steps_per_epoch = tokens // self.length // self.runs
+        self.length = min(network.body.sequence_length, self.plan.batch, tokens)
+        self.sequences = min(self.plan.batch // self.length, tokens // self.length)
+        self.steps_per_epoch = tokens // self.length // self.sequences
         self.steps = self.plan.epochs * self.steps_per_epoch
-        self.optimiser = Optimiser(network, settings, self.plan, self.steps)
-        candidates = words if settings.softmax == "exact" else settings.negatives
-        self.sampler = Sampler(count_words(data.train, words), candidates)
-        self.chances = torch.from_numpy(self.sampler.chances).float().to(network.device)
+        self.stepper = Stepper(network, settings, data.train, held_out_priors)
         self.weights = network.weights()
         self.best = {name: weight.clone() for name, weight in self.weights.items()}
         self.mean = {name: w.clone() for name, w in self.weights.items() if settings.average}
         self.record = Record()
-        self.checkpoint = Checkpoint(data.checkpoint, network.device.type)
+        kernels = "triton" if has_gpu_kernels(network.device) else network.device.type
+        self.checkpoint = Checkpoint(data.checkpoint, kernels)
+        self._next_starts: Array | None = None
+        self._unread: list[tuple[Tensor, int]] = []  # blocks' losses, and their numbers of steps
 
     def train(self) -> Record:
         self._resume()
         while len(self.record.curve) < self.plan.epochs and not self._has_stalled():
-            epoch = len(self.record.curve)
-            starts = self._starts(epoch)
-            while (done := self.record.steps - epoch * len(starts)) < len(starts):
-                progress.report(f"epoch {epoch + 1}", self.record.steps / self.steps)
-                self.stretch(starts[done : done + _STRETCH])
-                self._keep_average()
-                if self.checkpoint.is_due():
-                    self._save()
-            self._review()
+            self.train_epoch(len(self.record.curve))
+            self._validate()
         _copy(self.best, self.weights)
         self.checkpoint.remove()
         return self.record
 
+    def train_epoch(self, epoch: int) -> None:
+        """Or the rest of it, after a checkpoint."""
+        starts = self._starts(epoch) if self._next_starts is None else self._next_starts
+        while (done := self.record.steps - epoch * len(starts)) < len(starts):
+            progress.report(f"epoch {epoch + 1}", self.record.steps / self.steps)
+            self.train_block(starts[done : done + _BLOCK_STEPS])
+            self._keep_average()
+            if self.checkpoint.is_due():
+                self._save()
+        # Shuffled now, while a GPU is still busy with this epoch.
+        self._next_starts = self._starts(epoch + 1) if epoch + 1 < self.plan.epochs else None
+        self._read_losses()
+
     def _starts(self, epoch: int) -> Array:
-        """(steps, runs): where each run of events begins."""
-        chance = np.random.default_rng([self.data.seed, 0, epoch])
-        tokens, shape = len(self.data.train), (self.steps_per_epoch, self.runs)
+        """(steps, sequences): where each sequence of events begins."""
+        rng = np.random.default_rng([self.data.seed, 0, epoch])
+        tokens, shape = len(self.data.train), (self.steps_per_epoch, self.sequences)
         starts = np.arange(tokens // self.length, dtype=np.int32) * self.length
         if self.network.body.recurrent:
             starts = starts[: math.prod(shape)].reshape(shape[::-1]).T
         else:
-            chance.shuffle(starts)
+            rng.shuffle(starts)
             starts = starts[: math.prod(shape)].reshape(shape)
-        return starts if self.length == 1 else (starts + chance.integers(tokens)) % tokens
+        return starts if self.length == 1 else (starts + rng.integers(tokens)) % tokens
 
-    @torch.enable_grad()  # whatever the caller has set
-    def stretch(self, starts: Array) -> None:
-        network, record, ids = self.network, self.record, self.data.train
-        chance = np.random.default_rng([self.data.seed, 1, record.steps])
-        for module in network.modules():
-            if isinstance(module, Dropout):
-                module.chance = chance
-        places = (starts[..., None] + np.arange(self.length)).reshape(len(starts), -1) % len(ids)
-        windows = network.windows(ids, starts, self.length)
-        targets = torch.from_numpy(ids[places]).to(network.device, torch.int64)
-        candidates = torch.from_numpy(self.sampler.draw(chance, len(starts))).to(network.device)
-        total = torch.zeros((), device=network.device)
-        network.train()
-        for step, words in enumerate(candidates):
-            top = network.body(network.features(windows[step]))
-            prior = self.priors and self.priors(places[step])
-            loss = network.output.loss(top, targets[step], words, self.chances[words], prior)
-            loss.backward()
-            self.optimiser.step(record.steps)
-            record.steps += 1
-            total += loss.detach()
-        network.eval()
-        self._require_sane(total.item() / places.size)
-        record.loss += total.item() / places.shape[1]
+    def train_block(self, starts: Array) -> None:
+        done = self.record.steps
+        rng = np.random.default_rng([self.data.seed, 1, done])
+        schedule = [
+            scheduled(self.settings, self.plan, done + k, self.steps) for k in range(len(starts))
+        ]
+        self._unread.append((self.stepper.run(starts, self.length, schedule, rng), len(starts)))
+        self.record.steps += len(starts)
+        if self.network.device.type == "cpu" or len(self._unread) == _UNREAD_BLOCKS:
+            self._read_losses()
 
-    def _require_sane(self, loss: float) -> None:
-        if not loss < 3 * math.log(len(self.network.vocabulary)) + 3:
-            raise ModelError(
-                f"training diverged at step {self.record.steps:,} (the loss is {loss:.3g}); "
-                f"set rate below {self.plan.rate:.3g}"
-            )
+    def _read_losses(self) -> None:
+        for total, steps in self._unread:
+            summed = total.item() / (self.sequences * self.length)
+            if not summed / steps < 3 * math.log(len(self.network.vocabulary)) + 3:
+                raise ModelError(
+                    f"training diverged at step {self.record.steps:,} "
+                    f"(the loss is {summed / steps:.3g}); set rate below {self.plan.rate:.3g}"
+                )
+            self.record.loss += summed
+        self._unread.clear()
 
-    def _settle(self) -> None:
-        for table in self.optimiser.tables:
-            table.table.settle()
+    def _apply_scales(self) -> None:
+        for embedding in self.network.embeddings():
+            embedding.apply_scale()
 
     def _keep_average(self) -> None:
         if self.record.steps > (1 - self.settings.average) * self.steps:
-            self._settle()
+            self._apply_scales()
             self.record.averaged += 1
             for name, mean in self.mean.items():
                 if mean.is_floating_point():
                     mean.lerp_(self.weights[name], 1 / self.record.averaged)
 
-    def _review(self) -> None:
+    def _validate(self) -> None:
         """Score a sample of the validation text, and keep the weights if they are the best yet."""
-        self._settle()
+        self._apply_scales()
         record, network, valid = self.record, self.network, self.data.valid
         if record.averaged:
             _swap(self.mean, self.weights)
@@ -162,7 +157,7 @@ class Trainer:
             _copy(self.weights, self.best)
         if record.averaged:
             _swap(self.mean, self.weights)
-        record.loss, network.body.carried = 0.0, None
+        record.loss, network.body.hidden_state = 0.0, None
 
     def _has_stalled(self) -> bool:
         stale = len(self.record.curve) - self.record.best_epoch
@@ -170,12 +165,15 @@ class Trainer:
 
     def _state(self) -> list[Tensor]:
         copies = *self.weights.values(), *self.best.values(), *self.mean.values()
-        return [*copies, *self.optimiser.state()]
+        return [*copies, *self.stepper.optimiser.state()]
 
     def _save(self) -> None:
-        scales = [table.table.scale for table in self.optimiser.tables]
-        carried = [] if self.network.body.carried is None else [self.network.body.carried]
-        self.checkpoint.save(self._state() + carried, [asdict(self.record), scales])
+        self._read_losses()
+        scales = [embedding.scale for embedding in self.network.embeddings()]
+        tensors = self._state()
+        if self.network.body.hidden_state is not None:
+            tensors.append(self.network.body.hidden_state)
+        self.checkpoint.save(tensors, [asdict(self.record), scales])
 
     def _resume(self) -> None:
         if not (saved := self.checkpoint.load()):
@@ -184,10 +182,10 @@ class Trainer:
         self.record = Record(**record)
         for ours, theirs in zip(self._state(), tensors, strict=False):
             ours.copy_(theirs)
-        for carried in tensors[len(self._state()) :]:
-            self.network.body.carried = carried.to(self.network.device)
-        for table, scale in zip(self.optimiser.tables, scales, strict=True):
-            table.table.scale = scale
+        for hidden_state in tensors[len(self._state()) :]:
+            self.network.body.hidden_state = hidden_state.to(self.network.device)
+        for embedding, scale in zip(self.network.embeddings(), scales, strict=True):
+            embedding.scale = scale
 
 
 def _copy(source: dict[str, Tensor], target: dict[str, Tensor]) -> None:
