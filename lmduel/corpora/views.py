@@ -8,6 +8,7 @@ import numpy as np
 
 from lmduel._util import progress
 from lmduel.corpora import lossless
+from lmduel.corpora.characters import spelt_as_in
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import RowOptions
@@ -90,6 +91,8 @@ class Views:
         )
         if set(vocabulary.words) == set(usual.vocabulary.words):
             return usual
+        words = spelt_as_in(words, usual.spelling.words)
+        vocabulary = replace(vocabulary, words=Vocabulary.of(words, vocabulary.tokenizer).words)
         return View(
             usual.protocol,
             vocabulary,

@@ -23,8 +23,8 @@ def rescore(
         raise InputError(f"--weight {weight} must be a number")
     records, notes = read_hypotheses(source, encoding)
     lines = "".join(record["text"] + "\n" for record in records)
-    tokenizer = replace(model.vocabulary.tokenizer, sentences="every-line")
-    text = tokenizer.read_documents([Document(f"the hypotheses of {name_of(source)}", [lines])])
+    tokenizer = replace(model.vocabulary.reader, sentences="every-line")
+    text = tokenizer.read_documents([Document.of_record(name_of(source), lines)])
     score = Score.of(model, text, lines_alone=True)
     if score.oov and isinstance(model, BackoffModel) and lacks_unknown(model):
         score = Score.of(with_unknown_as_rarest_word(model), text, lines_alone=True)
