@@ -19,7 +19,7 @@ def describe_environment() -> dict[str, Any]:
     return {
         "versions": {"python": platform.python_version()} | versions,
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": _processor(),
+        "processor": processor(),
         "threads": thread_count(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
         "git_commit": _git("rev-parse", "HEAD"),
@@ -27,7 +27,7 @@ def describe_environment() -> dict[str, Any]:
     }
 
 
-def _processor() -> str:
+def processor() -> str:
     table = Path("/proc/cpuinfo")
     named = table.exists() and re.search(r"model name\s*: (.+)", table.read_text())
     return named[1] if named else platform.processor()

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from weakref import WeakValueDictionary
@@ -11,11 +12,19 @@ import numpy as np
 from lmduel._util import progress
 from lmduel._util.arrays import Floats
 from lmduel.errors import LmduelError, ModelError, in_one_line
-from lmduel.harness.audit import audit, audit_weights, checked
+from lmduel.harness.audit import (
+    audit_restored,
+    audit_weights,
+    audited_scores,
+    timed_scores,
+    witness_of,
+)
 from lmduel.harness.cache.saving import Metadata, UnsavableError, pack, unpack
 from lmduel.harness.cache.store import Fit, Scores, Store
+from lmduel.harness.environment import processor
 from lmduel.harness.nodes import Data, Node
 from lmduel.harness.outside_scores import OutsideSettings, read_scores
+from lmduel.harness.reference import reference_scores
 from lmduel.harness.specs import registry
 from lmduel.harness.stopwatch import stopwatch
 from lmduel.mixtures.combination import Combination
@@ -32,6 +41,17 @@ def fit(node: Node, data: Data, store: Store, parts: list[Model], scored: list[S
     if not all(isinstance(part, Model) for part in model.parts):
         raise ModelError("self.parts is for the models that this one is made of; rename yours")
     return model
+
+
+def _gpu(node: Node, model: Model) -> str | None:
+    """The device that a fit took place on, unless that was the processor."""
+    if "device" in model.details:
+        return None if model.details["device"] == "cpu" else str(model.details["device"])
+    torch = sys.modules.get("torch")
+    may_have = not registry.is_ours(node.spec.family) and model.kind != "classical"
+    if may_have and node.device != "cpu" and torch and torch.cuda.is_initialized():
+        return str(torch.cuda.get_device_name())
+    return None
 
 
 def kept_parts(node: Node, model: Combination) -> list[Node]:
@@ -118,8 +138,11 @@ class Fitter:
             self.store.write(node.key, Fit(self._metadata(node, None, [], 0.0), {}))
             return partial(self._outside_scores, node)
         if not node.spec.is_combination:
-            model = self.load(node) if is_fitted else self._fit_and_store(node)
-            return partial(self._model_scores, node, model)
+            model = self._load_audited(node) if is_fitted else self._fit_and_store(node)
+            witness = model  # ours keep nothing from a call, and may be too large to copy
+            if not registry.is_ours(node.spec.family):
+                witness = witness_of(model, self.data[node.data].valid, "valid")
+            return partial(self._model_scores, node, model, witness)
         if not is_fitted:
             self._fit_and_store(node)
         stored = self.store.read(node.key, verify=False)
@@ -129,6 +152,12 @@ class Fitter:
         return partial(
             self._combined_scores, node, alone, [parts[k] for k in stored.metadata["uses"]]
         )
+
+    def _load_audited(self, node: Node) -> Model:
+        model = self.load(node)
+        if node.key not in self._unsavable and (stored := self.scores(node, "valid")):
+            audit_restored(model, self.data[node.data].valid, stored.log_probs, "valid")
+        return model
 
     def _fit(self, node: Node, parts: list[Model]) -> Model:
         scored = [
@@ -156,6 +185,7 @@ class Fitter:
         shared = {id(one) for part in parts for one in part.walk()}
         own = [one for one in model.walk() if id(one) not in shared]
         metadata = self._metadata(node, saved, uses, seconds) | {
+            "hardware": _gpu(node, model) or processor(),
             "notes": model.notes,
             "details": model.details,
             "parameters": sum(int(one.parameters() or 0) for one in own),
@@ -181,6 +211,7 @@ class Fitter:
             "saved": saved,
             "uses": uses,  # the parts that the model keeps
             "fit_seconds": seconds,
+            "hardware": "",  # on which those seconds were spent
             "notes": [],
             "details": {},
             "parameters": 0,
@@ -192,21 +223,19 @@ class Fitter:
             raise ModelError("the scores of a part were removed from the cache; run it again")
         return scores.log_probs
 
-    def _model_scores(self, node: Node, model: Model, split: str) -> Scores:
-        ids = self.data[node.data].splits[split]
-        with stopwatch() as elapsed:
-            scores = Scores(checked(model.log_probs(ids.copy()), model, ids, split), elapsed())
-        if split != "train":
-            audit(model, ids, scores.log_probs, split)
-        return scores
+    def _model_scores(self, node: Node, model: Model, witness: Model, split: str) -> Scores:
+        data = self.data[node.data]
+        if split == "train":
+            return timed_scores(model.log_probs, model, data.splits[split], split)
+        reference = reference_scores(data, split, self.store)
+        return audited_scores(model, witness, data.splits[split], reference, split)
 
     def _combined_scores(
         self, node: Node, model: Combination, parts: list[Node], split: str
     ) -> Scores:
         ids = self.data[node.data].splits[split]
         theirs = [self._stored_scores(part, split) for part in parts]
-        with stopwatch() as elapsed:
-            scores = Scores(checked(model.combine(ids, theirs), model, ids, split), elapsed())
+        scores = timed_scores(partial(model.combine, scores=theirs), model, ids, split)
         if split != "train" and isinstance(model, Mixture):
             audit_weights(model, ids, theirs, scores.log_probs, split)
         return scores
