@@ -12,11 +12,13 @@ from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.model import Kind, Settings
 
+NATS = {"e": 1.0, "2": math.log(2), "10": math.log(10)}  # in one unit of each base
+
 
 class OutsideSettings(Settings):
     valid: Path
     test: Path
-    base: Literal["e", "2", "10"] = "e"
+    base: Literal["e", "2", "10"] | None = None  # natural unless it is given
     kind: Kind = "neural"
 
 
@@ -44,4 +46,4 @@ def read_scores(settings: OutsideSettings, split: str, vocabulary: Vocabulary, i
             scores.append(score)
     if len(scores) != len(events):
         raise InputError(f"{path} has {len(scores):,} scores for {len(events):,} {split} events")
-    return np.array(scores) * (1 if settings.base == "e" else math.log(int(settings.base)))
+    return np.array(scores) * NATS[settings.base or "e"]

@@ -23,8 +23,9 @@ from lmduel.harness.cache.store import Store
 from lmduel.harness.environment import describe_environment
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import TRAIN_SAMPLE, Graph
+from lmduel.harness.log_base import check_scores
 from lmduel.harness.nodes import Node
-from lmduel.harness.outside_scores import OutsideSettings, read_scores
+from lmduel.harness.outside_scores import OutsideSettings
 from lmduel.harness.results import Comparison, CorpusFacts, Results, Row, share_tokens
 from lmduel.harness.rows import RowMaker, mean
 from lmduel.harness.schedule import Schedule
@@ -90,9 +91,7 @@ class Runner:
 
     def _check_outside_scores(self, node: Node) -> None:
         if isinstance(node.spec.settings, OutsideSettings):
-            data = self.graph.data[node.data]
-            for split in node.splits:
-                read_scores(node.spec.settings, split, data.vocabulary, data.splits[split])
+            check_scores(node.spec.settings, self.graph.data[node.data], self.store)
 
     def run(self, jobs: int = 1, scheduler: str | None = None) -> Results:
         request, data, began = self.request, self.graph.data, time.perf_counter()

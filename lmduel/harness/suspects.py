@@ -18,6 +18,7 @@ EARLY_EVENTS, EARLY_READING, LATE_PROBES = 5000, 200_000, 6
 _DRAWN = 8
 _LONGEST_PERIOD, _PERIOD_EVENTS = 1024, 50_000
 _BANDS = 10
+_USUAL_ORDERS = (3, 8)  # of models of words, and of bytes
 _USUAL_WINDOWS = np.array([16, 20, 32, 35, 50, 64, 100, 128, 256, 500, 512, 1000, 1024, 2048, 4096])
 
 
@@ -66,6 +67,7 @@ def _rankings(
     yield _odd_phases(bounded[:_PERIOD_EVENTS])  # the edges of windows or batches
     yield _odd_groups(bounded, ids)  # a word that is masked, or taken for padding
     yield _odd_groups(bounded, np.r_[0, ids[:-1]])
+    yield from (_highest(_unlike_repeats(ids, scores, order)) for order in _USUAL_ORDERS)
     yield _highest(-scores)[::4]  # a floor under the probabilities
     yield _highest(-unigram)[::4]  # rare words
     if vocabulary.eos >= 0:
@@ -91,6 +93,15 @@ def _excess(scores: Floats, reference: Array) -> Floats:
         residuals = scores[band] - features @ np.linalg.lstsq(*moments, rcond=None)[0]
         excess[band] = residuals / (np.abs(residuals).mean() + 1e-3)
     return excess
+
+
+def _unlike_repeats(ids: Ids, scores: Floats, order: int) -> Floats:
+    """How far each score lies from the others of its n-gram, which an n-gram model makes equal."""
+    hashes = np.zeros(len(ids), np.int64)
+    for back in range(order):
+        hashes = hashes * 1_000_003 + np.roll(ids, back)
+    _, ngrams, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    return np.abs(scores - (np.bincount(ngrams, scores) / counts)[ngrams])
 
 
 def _highest(values: Array) -> Array:
