@@ -12,7 +12,7 @@ from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 
-PROBES = 160  # for each split, besides those made before it is scored
+PROBES = 250  # for each split, besides those made before it is scored
 # A model that carries state may read each history from its start, so most places are early.
 EARLY_EVENTS, EARLY_READING, LATE_PROBES = 5000, 200_000, 6
 _DRAWN = 8
