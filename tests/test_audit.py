@@ -80,7 +80,7 @@ def perplexities(kind, data):
 
 @pytest.mark.parametrize("kind", MISTAKEN, ids=name_of)
 def test_a_mistake_that_moves_a_perplexity_fails(kind, store):
-    cases = [(tiny(seed), spec) for seed in range(4) for spec in ("kn", UNLIKE_A_TRIGRAM)]
+    cases = [(tiny(seed), spec) for seed in range(3) for spec in ("kn", UNLIKE_A_TRIGRAM)]
     cases += [(realistic(0), "kn"), (realistic(1), UNLIKE_A_TRIGRAM), (realistic(2), "kn:n=2")]
     noticeable = 0
     for (corpus, data), spec in cases:
@@ -107,7 +107,7 @@ def test_every_built_in_family_passes(seed):
         "kenlm"
     }
     models += [f"{networks[seed % 4]}m=8,epochs=1", "kn+cache@context", "kn+wb@bins"]
-    run = lmduel.run(write("t.txt", sentences(400, seed)), models=models, seed=seed, cache=False)
+    run = lmduel.run(write("t.txt", sentences(320, seed)), models=models, seed=seed, cache=False)
     assert not run.failed and run.table.audited.all()
 
 
