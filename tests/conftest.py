@@ -1,14 +1,17 @@
 import io
+import re
 import sys
 from types import SimpleNamespace
 
 import pytest
+import typer
 from hypothesis import HealthCheck, settings
 from support import require_data, sentences, write
 
 import lmduel
 import lmduel.neural  # before any test imports torch, so that its threads wait as they do for users
 from lmduel.cli import main
+from lmduel.cli.app import app
 
 settings.register_profile(
     "seeded",
@@ -48,6 +51,21 @@ def brown():
     return lmduel.load_corpus("brown")
 
 
+def options_of(words):
+    command = typer.main.get_command(app)
+    for word in words:
+        command = getattr(command, "commands", {}).get(word, command)
+    return {name for one in command.params for name in (*one.opts, *one.secondary_opts)}
+
+
+def assert_names_real_options(message, arguments):
+    """Each is one of the command's, or of another that the message has named before it."""
+    allowed = options_of(arguments) | {word.partition("=")[0] for word in arguments}
+    for other, option in re.findall(r"lmduel (\w+)|(?<![\w-])(?<!compile-lm )(--[a-z-]+)", message):
+        allowed |= options_of([other])
+        assert not option or option in allowed, message
+
+
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Run a command in this process, and check its exit status."""
@@ -62,6 +80,8 @@ def cli(capsys, monkeypatch):
         out, err = capsys.readouterr()
         assert ended.value.code == status, err
         said = [line for line in err.splitlines() if line.startswith("lmduel: ")]
+        for line in said:
+            assert_names_real_options(line, [str(word) for word in arguments])
         if status == 2:
             assert len(said) == 1
             assert not out

@@ -283,3 +283,12 @@ def test_a_dask_cluster_gives_the_same_figures_when_a_worker_dies(corpus, tmp_pa
             process.kill()
             process.wait()
     assert figures(remote) == local
+
+
+def test_seconds_from_another_machine_name_it(corpus, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("lmduel.harness.fitting.processor", lambda: "an older processor")
+        lmduel.run(corpus, models=["kn"])
+    run = lmduel.run(corpus, models=["kn", "wb"])
+    assert "- kn: the seconds were spent on an older processor" in repr(run)
+    assert run.table.hardware[1] == run.results.environment["processor"]

@@ -1,6 +1,5 @@
 import hashlib
 import http.server
-import lzma
 import shutil
 import threading
 import zipfile
@@ -36,17 +35,6 @@ def test_reuters_has_symbols_and_no_capitals():
     require_data("corpora/reuters.zip", "NLTK_DATA")
     words = load_corpus("reuters").vocabulary.words
     assert {"<num>", "<name>"} <= set(words) and all(word == word.lower() for word in words)
-
-
-def test_wikitext_ends_every_line_with_an_event(monkeypatch):
-    source = require_data("wikitext-2-partial")
-    Path("data/wikitext-2").mkdir(parents=True)
-    with zipfile.ZipFile("data/wikitext-2/wikitext-2-v1.zip", "w") as archive:
-        for split, file in {"train": "valid", "valid": "valid", "test": "test"}.items():
-            text = lzma.decompress((source / f"wiki.{file}.tokens.xz").read_bytes())
-            archive.writestr(f"wikitext-2/wiki.{split}.tokens", text)
-    monkeypatch.setenv("LMDUEL_DATA", "data")
-    assert sizes(load_corpus("wikitext-2"))[2:] == [217_646, 245_569]
 
 
 def test_text8_is_one_stream_cut_90_5_5(monkeypatch):

@@ -8,7 +8,15 @@ import pytest
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
-from support import english, in_new_process, require_module, sentences, write, write_sentencepiece
+from support import (
+    english,
+    in_new_process,
+    require_module,
+    sentences,
+    write,
+    write_corpus,
+    write_sentencepiece,
+)
 
 import lmduel
 from lmduel.corpora.pieces import Pieces, choose_pieces
@@ -92,6 +100,66 @@ def test_an_export_reads_raw_text_as_its_row_did(tokens, name):
         assert theirs == pytest.approx(model.score(test).log10_prob, rel=1e-5)
         again = lmduel.run(lines, models=["arpa:path=m.arpa"], lowercase=True).table
         assert again.test_bpb[0] == pytest.approx(run.table.test_bpb[0], rel=0.01)
+
+
+@pytest.mark.parametrize("keys", ["tokens=bytes", "tokens=words", "min_count=5"])
+def test_an_export_folds_news_as_its_corpus_did(keys):
+    names = ["Ames", "Bank", "Zed"]
+    lines = [
+        f"{line.capitalize()} {names[k % 3]} 3.5 bank" for k, line in enumerate(english()[:300])
+    ]
+    write_corpus(lines[:200], lines[200:250], lines[250:])
+    run = lmduel.run("c", models=[f"kn:{keys}"], tokenizer="news", sentences="lines")
+    lmduel.export(run, f"kn:{keys}", "m.lm")
+    assert lmduel.load("m.lm").score("c/test.txt").perplexity == pytest.approx(
+        run.table.test_ppl[0]
+    )
+
+
+@pytest.mark.parametrize("tokenizer", ["chars", "t.json"])
+def test_an_arpa_row_has_the_tokens_that_its_file_was_made_with(tokenizer, cli):
+    write("t.json", [pieces_named("bpe-300").definition])
+    write_corpus(english()[:200], english()[200:250], english()[250:300])
+    lmduel.train("kn:n=5", "c", "m.arpa", tokenizer=tokenizer)
+    run = lmduel.run("c", models=["arpa:path=m.arpa", f"kn:n=5,tokens={tokenizer},min_count=1"])
+    assert run.table.test_bpb[0] == pytest.approx(run.table.test_bpb[1], rel=1e-3)
+    lmduel.train("kn", "c", "words.arpa")
+    for command in (["run", "c", "--model"], ["train", "--out=both.arpa"]):
+        text = ["c/valid.txt"] if command[0] == "train" else []
+        said = cli(*command, "arpa:path=m.arpa+arpa:path=words.arpa", *text, status=2).err
+        assert "must share their tokens" in said
+
+
+def test_an_arpa_row_of_other_text_options_is_refused(text_file, cli):
+    lmduel.train("kn", text_file, "m.arpa", tokenizer="words", lowercase=True)
+    said = cli("run", text_file, "--model=arpa:path=m.arpa", status=2).err
+    assert "--lowercase --tokenizer words" in said
+    cli("run", text_file, "--model=arpa:path=m.arpa,tokens=corpus")
+
+
+def test_a_mixture_that_a_sweep_could_split_is_refused_before_training(text_file, cli):
+    swept = ['model = "kn"', 'sweep = {tokens = ["bytes", "chars"]}']
+    rows = [
+        "[[row]]",
+        'name = "A"',
+        *swept,
+        "[[row]]",
+        'name = "B"',
+        *swept,
+        "[[row]]",
+        'mix = ["A", "B"]',
+    ]
+    assert (
+        "share their tokens"
+        in cli("run", text_file, "--suite", write("s.toml", rows), status=2).err
+    )
+    assert not list(Path().rglob("*.row"))
+
+
+def test_a_verbatim_model_rescores_indentation_too():
+    model = lmduel.train("kn:n=4", ["    if x:"] * 9 + ["pass"], verbatim=True)
+    ranked = model.rescore(["if x:", "    if x:"])
+    assert list(ranked.text) == ["    if x:", "if x:"] and ranked.log10_prob.is_unique
 
 
 def test_a_part_that_names_no_tokens_takes_the_others(text_file, cli):

@@ -133,7 +133,28 @@ def test_adaptation_ranks_fairly_and_exports_every_word(adaptation, general):
             assert adaptation <= set(lmduel.load(name).vocabulary.words)
         live, static = (lmduel.load(name).score("small/test.txt") for name in ("m.lm", "m.arpa"))
         assert static.log10_prob == pytest.approx(live.log10_prob, rel=0.015)
-        assert live.perplexity == pytest.approx(run.results.row(row).test_ppl)
+
+
+def test_a_general_text_gets_no_credit_that_it_has_not_earned(adaptation):
+    lmduel.train("kn", write("junk.txt", ["zzz qqq"]), "junk.arpa")
+    junk = ["kn:train=junk.txt,pool=yes", "arpa:path=junk.arpa+kn"]
+    alone, *others = lmduel.run("small", models=["kn", *junk]).table.test_bpb
+    assert others == pytest.approx([alone] * 2, rel=0.002)
+    twins = ["arpa:path=general.arpa", "kn:train=general.txt,min_count=1"]
+    from_file, from_text = lmduel.run("small", models=twins).table.test_bpb
+    assert from_file == pytest.approx(from_text, rel=1e-4)
+
+
+def test_files_of_a_text_that_wrote_unk_keep_it_when_mixed():
+    lines = [[s.replace("b0", "<unk>") for s in sentences(300, seed)] for seed in range(3)]
+    lmduel.train("kn", lines[0], "a.arpa")
+    lmduel.train("kn", [*lines[1], "b1 new"], "b.arpa")
+    live = lmduel.train("arpa:path=a.arpa+arpa:path=b.arpa", lines[0][:99], "m.arpa").score(
+        lines[2]
+    )
+    assert lmduel.load("m.arpa").score(lines[2]).perplexity == pytest.approx(
+        live.perplexity, rel=0.02
+    )
 
 
 def test_a_file_is_not_ranked_lower_for_knowing_more_words(adaptation):

@@ -153,7 +153,7 @@ def test_neighbors_are_alike_and_vectors_export(cli):
     heading, *lines = Path("v.txt").read_text().splitlines()
     assert heading == f"{len(lines)} 8" and Path("v.png").exists()
     assert np.array([line.split()[1:] for line in lines], float) == pytest.approx(
-        model.features.vectors, rel=1e-5
+        model.embeddings.vectors, rel=1e-5
     )
 
 
@@ -175,6 +175,9 @@ def test_neighbors_are_alike_and_vectors_export(cli):
         ("train kn t.txt --out m --encoding x", "encoding"),
         ("train kn t.txt --out m --tokenizer x", "tokenizer"),
         ("run t.txt --seeds 0", "seeds"),
+        ("train kn t.txt --out m --seed=-1", "--seed must"),
+        ("curve t.txt --seed=-1", "--seed must"),
+        ("run t.txt --model residual:base='kn:tokens=bytes'", "key of the whole row"),
         ("run t.txt --split 1/2", "three"),
         ("run t.txt --out m.lm", "cannot write"),
         ("run t.txt --suite x", "standard"),

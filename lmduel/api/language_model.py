@@ -13,7 +13,6 @@ from lmduel._util.arrays import Ids, highest
 from lmduel._util.files import PathLike
 from lmduel._util.frames import DataFrame, Records, frame
 from lmduel._util.tensorfile import is_tensor_file
-from lmduel.api.features import Features
 from lmduel.api.model_files import write_model
 from lmduel.baselines.arpa.reader import read_arpa
 from lmduel.corpora.documents import one_line, records
@@ -31,6 +30,7 @@ from lmduel.harness.cache.loading import load_model
 from lmduel.harness.specs.user_files import import_file
 from lmduel.model import Model
 from lmduel.neural.families import NeuralModel
+from lmduel.neural.word_vectors import WordVectors
 
 Kind = TypeVar("Kind", bound=Model)
 
@@ -179,26 +179,25 @@ class LanguageModel:
         return ranked
 
     @property
-    def features(self) -> Features:
-        network = self._part(NeuralModel, "feature vectors; use a neural model")
-        return Features(network.vocabulary, network.vectors())
+    def embeddings(self) -> WordVectors:
+        network = self._part(NeuralModel, "embeddings; use a neural model")
+        return WordVectors(network.vocabulary, network.vectors())
 
     def neighbors(self, word: str, top: int = 10) -> DataFrame:
         _require_positive(top=top)
-        found = self.features.nearest(word, top)
+        found = self.embeddings.nearest(word, top)
         return frame({"word": list(found), "cosine": list(found.values())})
 
     def save_vectors(self, path: PathLike) -> None:
-        self.features.write(path)
+        self.embeddings.write(path)
 
     def plot_vectors(self, path: PathLike, words: Sequence[str] = ()) -> None:
         """The given words, or the 150 commonest."""
-        from lmduel.reports.plots import save_plot
+        from lmduel.reports.plots import save_plot, word_map
 
-        features = self.features
-        save_plot(
-            features.map_of(list(dict.fromkeys(words)) or features.vocabulary.words[:150]), path
-        )
+        embeddings = self.embeddings
+        shown = list(dict.fromkeys(words)) or embeddings.vocabulary.words[:150]
+        save_plot(word_map(shown, *embeddings.map_of(shown)), path)
 
     def plot_training(self, path: PathLike) -> None:
         from lmduel.reports.plots import save_plot, training_curves

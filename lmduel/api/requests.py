@@ -58,10 +58,10 @@ def _unpublished(suite: Suite) -> Suite:
 def seed_list(seed: int | None, seeds: int | None, earlier: Results | None = None) -> list[int]:
     first = seed if seed is not None else earlier.seeds[0] if earlier else 0
     count = seeds if seeds is not None else len(earlier.seeds) if earlier else 1
-    if not 0 <= first < 2**32 or not 1 <= count <= MOST_SEEDS:
-        raise InputError(
-            f"--seed must be from 0 to {2**32 - 1}, and --seeds from 1 to {MOST_SEEDS}"
-        )
+    if not 0 <= first < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}")
+    if not 1 <= count <= MOST_SEEDS:
+        raise InputError(f"--seeds must be from 1 to {MOST_SEEDS}")
     return list(range(first, first + count))
 
 

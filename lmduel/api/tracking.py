@@ -105,9 +105,15 @@ def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "aut
 def _with_seeds(run: Results, seeds: list[int], device: str) -> Results:
     """The same run with more seeds. Today's code and files must still give the run's figures."""
     forget_files()
-    request = make_request(None, Choice(run.suite, run), (), {})
-    with Store.opened(cached=True) as store:
-        again = Runner(replace(request, seeds=seeds, device=device), store).run()
+    try:
+        request = make_request(None, Choice(run.suite, run), (), {})
+        with Store.opened(cached=True) as store:
+            again = Runner(replace(request, seeds=seeds, device=device), store).run()
+    except InputError as error:
+        raise InputError(
+            f"the run cannot be repeated for more seeds, so keep its own with --seeds "
+            f"{len(run.seeds)}; lmduel run would say: {error}"
+        ) from None
     if again.interrupted:
         raise KeyboardInterrupt("the baseline is as it was")
     for before, now in zip(run.rows, again.rows, strict=True):

@@ -18,6 +18,7 @@ from lmduel.corpora.loading import is_named, load_corpus, protocol_of
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.own import cut_at_share, given_splits, require_outside
 from lmduel.corpora.sources import Source, is_path, name_of
+from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import EOS, UNK, Tokens
 from lmduel.corpora.views import Views
 from lmduel.corpora.vocabulary import Vocabulary
@@ -62,9 +63,9 @@ def train(
             raise InputError(f"--plot draws a network's training, and {spec} has no network")
     views, notes = _views(parsed, text, valid, options)
     graph = Graph(views, device)
-    row = graph.row(parsed, seed)
+    row = graph.exported(parsed, graph.row(parsed, seed))
     with Store.opened(cached=True) as store:
-        store.passing.update(node.key for node in row.walk() if node.key != node.request)
+        store.passing.update(row.passing_keys())
         model = LanguageModel(fit_in_memory(row, graph.data, store))
     model.notes[:0] = notes
     if out is not None:
@@ -123,7 +124,7 @@ def _read(text: Source, options: TextOptions, files: list[ArpaSettings]) -> tupl
     """Where ARPA files are all that is mixed, they give the tokeniser and the vocabulary."""
     progress.report(f"reading {name_of(text)}")
     theirs = [read_vocabulary(file.path) for file in files]
-    tokenizer = theirs[0].tokenizer if theirs else options.make_tokenizer()
+    tokenizer = _shared_tokenizer(files, theirs) if files else options.make_tokenizer()
     tokens = tokenizer.read(text, options.encoding, options.column)
     if np.count_nonzero(tokens.ids != EOS) < 2:
         raise InputError(f"{name_of(text)} has fewer than two words, so there is nothing to learn")
@@ -133,6 +134,21 @@ def _read(text: Source, options: TextOptions, files: list[ArpaSettings]) -> tupl
     else:
         vocabulary = options.make_vocabulary(tokens, tokenizer)
     return Corpus(name_of(text), protocol_of(tokenizer), options, vocabulary), tokens
+
+
+def _shared_tokenizer(files: list[ArpaSettings], theirs: list[Vocabulary]) -> Tokenizer:
+    """Another tool's file names none, and is taken to have the others' words."""
+    named = {
+        one.tokenizer
+        for one in theirs
+        if one.tokenizer.kind != "whitespace" or one.tokenizer.lowercase
+    }
+    kinds = {(one.kind, one.lowercase, one.definition, one.pieces) for one in named}
+    are_words = all(one.kind in ("whitespace", "words", "news") and not one.pieces for one in named)
+    if len(kinds) > 1 or (not are_words and len(named) < len({one.tokenizer for one in theirs})):
+        paths = " and ".join(str(file.path) for file in files)
+        raise InputError(f"a mixture's parts must share their tokens, but {paths} do not")
+    return next(one.tokenizer for one in theirs if one.tokenizer in named or not named)
 
 
 def _validation(corpus: Corpus, source: Source) -> Tokens:

@@ -185,7 +185,7 @@ def neighbors(
     if not (words or vectors or plot):
         raise BadParameter("give a word, --vectors FILE or --plot FILE")
     loaded = lmduel.load(model, code=code)
-    found = [(w, *pair) for w in words or () for pair in loaded.features.nearest(w, top).items()]
+    found = [(w, *pair) for w in words or () for pair in loaded.embeddings.nearest(w, top).items()]
     if found:
         keys = "word", "neighbor", "cosine"
         _show_columns({key: [one[k] for one in found] for k, key in enumerate(keys)}, as_json)

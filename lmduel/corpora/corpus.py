@@ -11,6 +11,7 @@ from lmduel._util.arrays import Ids
 from lmduel._util.files import PathLike, write_text
 from lmduel.corpora.documents import column_if_table
 from lmduel.corpora.options import TextOptions
+from lmduel.corpora.overlap import Passages, run_length_for
 from lmduel.corpora.own import SPLITS, require_outside
 from lmduel.corpora.sources import Source
 from lmduel.corpora.text import Text
@@ -52,6 +53,11 @@ class Corpus:
         return {split: self.view.events[split] for split in SPLITS}
 
     @property
+    def other_tests(self) -> list[str]:
+        """Each is among `texts` as "test NAME"."""
+        return [split.removeprefix("test ") for split in self.texts if split not in SPLITS]
+
+    @property
     def train(self) -> Ids:
         return self.view.events["train"]
 
@@ -85,7 +91,12 @@ class Corpus:
 
     @property
     def overlap(self) -> float | None:
-        return self.view.overlap
+        """The share of test sentences that are also in the training text."""
+        if self.vocabulary.eos < 0:
+            return None
+        length = run_length_for(self.texts["test"])
+        train, test = (Passages(self.texts[split].tokens, length) for split in ("train", "test"))
+        return test.within(train).lines
 
     def export(self, folder: PathLike) -> None:
         """Write vocab.txt, each split as text, and the scored splits an event to a line."""

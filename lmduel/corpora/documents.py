@@ -4,11 +4,12 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Literal
 
+from lmduel._util.memory import require_memory
 from lmduel.corpora.folders import files_in, list_texts
 from lmduel.corpora.sources import Source, ending, is_path, is_pipe, name_of, not_text, open_text
 from lmduel.corpora.tables import TABLES, Columns, Record, parse_table, read_parquet, table_ending
@@ -18,6 +19,7 @@ LineEnds = Literal["any", "usual", "verbatim"]
 """What a lone CR is: a line's end; a space, unless most lines end so; or a character as any."""
 
 _CHUNK_CHARACTERS = 1 << 22
+_TABLE_BYTES = 8  # for each character, while a table is parsed
 _MOST_NAMED = 5
 
 
@@ -57,6 +59,24 @@ def documents(
                 yield Document.of_record(f"{name}, record {number}", record.text)
         else:
             yield Document(name, file.lines(), by_line)
+
+
+def within_memory(texts: Iterable[Document], bytes_per_character: int) -> Iterator[Document]:
+    """The same documents, refused as soon as what has been read could not be finished."""
+    read = checked = 0
+
+    def counted(document: Document) -> Iterator[str]:
+        nonlocal read, checked
+        for chunk in document.chunks:
+            read += len(chunk)
+            if read - checked >= _CHUNK_CHARACTERS:
+                checked = read
+                require_memory(
+                    bytes_per_character * read, f"reading {document.name}", "use less text"
+                )
+            yield chunk
+
+    return (replace(document, chunks=counted(document)) for document in texts)
 
 
 def records(source: Source, encoding: str, columns: Columns, verbatim: bool) -> Iterator[Record]:
@@ -101,7 +121,8 @@ class _File:
             kind = table_ending(start, columns, are_expected)
         if kind in TABLES:
             verbatim = self.line_ends == "verbatim"
-            return parse_table(name, kind, "".join(self.chunks), columns, verbatim)
+            (whole,) = within_memory([Document(name, self.chunks)], _TABLE_BYTES)
+            return parse_table(name, kind, "".join(whole.chunks), columns, verbatim)
         if columns != Columns():
             raise _no_columns(name, columns)
         return None

@@ -76,9 +76,8 @@ def read_test_set(source: Source, corpus: Corpus) -> Tokens:
         usual = NAMED[corpus.name].options if is_named(corpus.name) else TextOptions()
         is_asked_for = options.tokenizer != usual.tokenizer or options.verbatim
         cut_by = options.tokenizer if is_asked_for else None
-        tokens = read_corpus(source, tokenizer=cut_by, verbatim=options.verbatim or None, **how)[2][
-            2
-        ]
+        how |= {"tokenizer": cut_by, "verbatim": options.verbatim or None}
+        _, _, (_, _, tokens) = read_corpus(source, **how)
     else:
         tokens = corpus.read(source)
     if not np.any(tokens.ids != EOS):

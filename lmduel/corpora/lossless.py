@@ -47,7 +47,7 @@ def _around_changes(subwords: Subwords, line: str) -> list[str]:
         names += pieces
         start += length
         if start < len(line):
-            if not names or not is_kept_text(names[-1]):
+            if not names or not is_kept_text(names[-1]) or line[start] == " ":  # a new word
                 names.append(KEPT)
             names[-1] += name_for(line[start])
             start += 1

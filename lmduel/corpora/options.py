@@ -122,7 +122,7 @@ class TextOptions(BaseModel):
                 "--tokenizer news and a named corpus that sets them"
             )
         if definition:
-            return Pieces(Path(self.tokenizer).resolve().name, definition)
+            return Pieces(Path(self.tokenizer).absolute().name, definition)
         return Pieces("chars" if self.tokenizer == "chars" else "words")
 
     def read(self, source: Source) -> Tokens:

@@ -129,7 +129,7 @@ def choose_pieces(name: str, training_lines: Callable[[], list[str]]) -> Pieces:
         return Pieces(name)
     path = Path(name)
     if path.exists():
-        return Pieces(path.resolve().name, read_definition(path))
+        return Pieces(path.absolute().name, read_definition(path))
     may_be_on_hub = _HUB_NAME.fullmatch(name) and not Path(path.parts[0]).exists()
     if may_be_on_hub and (definition := download_definition(name)):
         return Pieces(name, definition)

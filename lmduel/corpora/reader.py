@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar
 
 from lmduel.corpora.characters import BOM, are_composed, has_odd_spaces
 from lmduel.corpora.documents import Document
@@ -25,7 +25,7 @@ class Reader(Tokenizer):
     @staticmethod
     def of(tokenizer: Tokenizer, words: list[str]) -> "Reader":
         """Another tool's model shows by its words how that tool read text."""
-        reader = Reader(**vars(tokenizer))
+        reader = Reader(**_fields(tokenizer))
         if reader.kind != "whitespace" or reader.version == 1:
             return reader
         if has_odd_spaces(words):
@@ -74,7 +74,7 @@ class Reader(Tokenizer):
     def _is_split_without_signs(self, lines: list[list[str]]) -> bool:
         """Lines that had no spaces, such as Chinese or single words, may show no sign."""
         texts = self.join(lines)
-        if Tokenizer(**vars(replace(self, sentences="lines"))).read(texts).sentences() != lines:
+        if Tokenizer(**_fields(self) | {"sentences": "lines"}).read(texts).sentences() != lines:
             return False
         are_names_of_bytes = not set("".join(texts)) <= set("".join(map("".join, lines)) + " ")
         # Raw words can be just the pieces that they would make if run together, but not for long.
@@ -85,3 +85,7 @@ class Reader(Tokenizer):
         return (
             self.pieces.has(name) if self.pieces else name in open_subwords(self.definition, True)
         )
+
+
+def _fields(tokenizer: Tokenizer) -> dict[str, Any]:
+    return {field.name: getattr(tokenizer, field.name) for field in fields(tokenizer)}

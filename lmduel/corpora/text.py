@@ -9,7 +9,8 @@ from itertools import groupby
 import numpy as np
 
 from lmduel._util.arrays import Floats
-from lmduel.corpora.tokenizer import Tokenizer
+from lmduel._util.memory import require_memory
+from lmduel.corpora.tokenizer import PIECES_BYTES, Tokenizer
 from lmduel.corpora.tokens import EOS, Tokens
 
 _SPACED = ("whitespace", "words", "news")  # tokenisers whose tokens leave out the space
@@ -36,7 +37,14 @@ class Text:
         """The same text, in the tokens of a row."""
         if tokenizer == self.tokenizer:
             return self
+        if tokenizer.pieces == self.tokenizer.pieces:
+            return Text(tokenizer, self.tokens)
         assert tokenizer.pieces
+        widths = np.array([len(word) + 1 for word in self.tokens.words])
+        size = widths[self.tokens.ids[::101]].sum() * 101  # about
+        require_memory(
+            PIECES_BYTES * size, f"cutting the text into {tokenizer.pieces.name}", "use less text"
+        )
         return Text(tokenizer, self.tokenizer.recut(self.tokens, tokenizer.pieces))
 
     def thinned(self, step: int, blocks: int) -> Tokens:

@@ -7,6 +7,7 @@ into pieces of its own.
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -14,19 +15,21 @@ from pydantic import model_validator
 
 from lmduel.corpora import prose
 from lmduel.corpora.characters import BOM, Spaces, are_composed, composed
-from lmduel.corpora.documents import Document, LineEnds, documents
+from lmduel.corpora.documents import Document, LineEnds, documents, within_memory
 from lmduel.corpora.languages import rules_of
 from lmduel.corpora.names import SPACE
 from lmduel.corpora.pieces import Pieces
 from lmduel.corpora.scanner import UNESCAPED, Scanner
 from lmduel.corpora.sources import Source
 from lmduel.corpora.subwords import open_subwords
-from lmduel.corpora.tokens import EOS, MARKERS, NUMBER, Tokens
+from lmduel.corpora.tokens import EOS, MARKERS, NAME, NUMBER, Tokens
 from lmduel.errors import InputError
 
 Sentences = Literal["lines", "every-line", "prose", "none"]
 
 LONGEST_WORD = 10_000
+# The most memory that reading takes, for each character: as words, and as smaller pieces.
+WORDS_BYTES, PIECES_BYTES = 5, 16
 _NUMERIC = re.compile(r"[-+.]?\d[\d.,/:-]*")
 
 
@@ -39,6 +42,9 @@ class Tokenizer:
     pieces: Pieces | None = None
     spaces: Spaces = "unicode"
     composes: bool = True  # whether accents are brought to NFC
+    common_words: str = (
+        ""  # for news, in a row with a vocabulary of its own: those that are no names
+    )
     language: str = "en"  # of the prose
     version: int = 2  # version 1 dropped every U+FEFF, and knew only English punctuation
 
@@ -89,6 +95,8 @@ class Tokenizer:
         return self.read_documents(texts)
 
     def read_documents(self, texts: Iterable[Document]) -> Tokens:
+        is_fine = self.pieces or self.definition or self.name == "chars"
+        texts = within_memory(texts, PIECES_BYTES if is_fine else WORDS_BYTES)
         if self.is_verbatim:
             return self._read_verbatim(texts)
         tokens = self._apply_options(texts)
@@ -174,10 +182,16 @@ class Tokenizer:
             return tokens
         return tokens.respell([[self._fold(word) for word in piece] for piece in pieces])
 
+    @cached_property
+    def _common(self) -> frozenset[str]:
+        return frozenset(self.common_words.split(" "))
+
     def _fold(self, word: str) -> str:
         if self.name == "news" and _NUMERIC.fullmatch(word):
             return NUMBER
         lower = word.lower()
+        if self.common_words and lower != word and not self.lowercase:
+            return lower if lower in self._common else NAME
         return lower if self.lowercase and lower not in MARKERS[EOS:] else word
 
     def _subwords(self, chunks: Iterable[str]) -> Iterable[str]:

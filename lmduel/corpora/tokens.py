@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from lmduel._util.arrays import Array, Ids
-from lmduel._util.compiled import kernel
+from lmduel._util.threads import spans
 
 MARKERS = ["<unk>", "</s>", "<s>"]
 UNK, EOS, BOS = range(3)
@@ -77,7 +77,11 @@ class Tokens:
         index = {word: number for number, word in enumerate(dict.fromkeys(flat))}
         numbers = np.fromiter(map(index.__getitem__, flat), np.int32, len(flat))
         lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-        ids = numbers[ranges((np.cumsum(lengths) - lengths)[self.ids], lengths[self.ids])]
+        starts = np.cumsum(lengths) - lengths
+        blocks = (self.ids[low:high] for low, high in spans(0, len(self), 1 << 18))
+        ids = np.concatenate(
+            [self.ids[:0], *(numbers[ranges(starts[b], lengths[b])] for b in blocks)]
+        )
         return replace(self, words=list(index), ids=ids)
 
     def select(self, sentences: Array) -> "Tokens":
@@ -86,13 +90,6 @@ class Tokens:
         lengths = np.diff(ends, prepend=0)[sentences]
         ids = self.ids[ranges(ends[sentences] - lengths, lengths)]
         return Tokens(self.words, ids, self.lines[sentences], self.documents[sentences])
-
-    def share_also_in(self, other: "Tokens") -> float:
-        """The share of sentences that `other` has too, word for word."""
-        index = {word: number for number, word in enumerate(other.words)}
-        theirs = np.array([index.get(word, len(index)) for word in self.words], np.int32)
-        found = np.isin(_sentence_hashes(theirs[self.ids]), _sentence_hashes(other.ids))
-        return float(found.sum() / max(len(found), 1))
 
     def cut(self, position: int) -> tuple["Tokens", "Tokens"]:
         """Both sides of `position`. A sentence that is cut through becomes two."""
@@ -118,16 +115,3 @@ def ranges(starts: Array, lengths: Array) -> Array:
     positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     positions += np.arange(len(positions))
     return positions
-
-
-@kernel
-def _sentence_hashes(ids: Ids) -> Array:
-    hashes, found, running = np.empty(len(ids) // 2, np.int64), 0, 0
-    for word in ids:
-        if word != EOS:
-            running = (running + word + 1) * 0x2545F4914F6CDD1D
-            running ^= running >> 31
-        elif running:
-            hashes[found], running = running, 0
-            found += 1
-    return hashes[:found]

@@ -8,7 +8,6 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.threads import spans
-from lmduel.corpora.overlap import Passages, run_length_for
 from lmduel.corpora.spelling import Spelling
 from lmduel.corpora.text import Text
 from lmduel.corpora.tokens import UNK
@@ -56,15 +55,6 @@ class View:
 
     def unknown_rate(self, split: str = "test") -> float:
         return float(np.mean(self.events[split] == UNK))
-
-    @cached_property
-    def overlap(self) -> float | None:
-        """The share of test sentences that are also in the training text."""
-        if self.vocabulary.eos < 0:
-            return None
-        length = run_length_for(self.texts["test"])
-        train, test = (Passages(self.texts[split].tokens, length) for split in ("train", "test"))
-        return test.within(train).lines
 
     @cached_property
     def seen_only(self) -> "View":

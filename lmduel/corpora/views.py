@@ -16,7 +16,7 @@ from lmduel.corpora.own import given_splits
 from lmduel.corpora.pieces import Pieces, choose_pieces
 from lmduel.corpora.text import Text
 from lmduel.corpora.tokenizer import Tokenizer
-from lmduel.corpora.tokens import EOS, UNK, WRITTEN_UNKNOWNS, Tokens
+from lmduel.corpora.tokens import EOS, MARKERS, UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.corpora.view import View
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
@@ -33,7 +33,7 @@ class Views:
         if is_from_all and not corpus.options.vocab:
             self._usual = replace(corpus.view, has_seen_test=True)
         self.pieces, self.view = cache(self._pieces), cache(self._view)
-        self.union = cache(self._union)
+        self.union, self.with_rare_words = cache(self._union), cache(self._with_rare_words)
         self._cut, self._read = cache(Text.cut), cache(self._own_text)
 
     def _pieces(self, tokens: str) -> Pieces | None:
@@ -86,13 +86,11 @@ class Views:
     def of_file(self, words: list[str], pieces: Pieces | None) -> View:
         """For a model that comes with its words."""
         usual = self.view(RowOptions(), pieces)
-        vocabulary = replace(
-            usual.vocabulary, words=Vocabulary.of(words, usual.vocabulary.tokenizer).words
-        )
-        if set(vocabulary.words) == set(usual.vocabulary.words):
+        if {*words, *MARKERS} == {*usual.vocabulary.words, *MARKERS}:
             return usual
         words = spelt_as_in(words, usual.spelling.words)
-        vocabulary = replace(vocabulary, words=Vocabulary.of(words, vocabulary.tokenizer).words)
+        listed = Vocabulary.of(words, usual.vocabulary.tokenizer)
+        vocabulary = replace(listed, unknown_is=usual.vocabulary.unknown_is)
         return View(
             usual.protocol,
             vocabulary,
@@ -106,7 +104,7 @@ class Views:
         """Over the words of all."""
         return self._over([word for view in views for word in view.vocabulary.words], views)
 
-    def with_rare_words(self, view: View) -> View:
+    def _with_rare_words(self, view: View) -> View:
         """With every word of the texts that it learned from, where no size was asked for."""
         words = [*view.vocabulary.words, *_rare_words(view)]
         return self._over([w for w in words if w not in WRITTEN_UNKNOWNS], (view,))
@@ -114,7 +112,7 @@ class Views:
     def _over(self, words: list[str], views: tuple[View, ...]) -> View:
         first = views[0]
         is_written = all(view.vocabulary.unknown_is == "written" for view in views)
-        vocabulary = Vocabulary.of(words, first.vocabulary.tokenizer)
+        vocabulary = Vocabulary.of(words, self._tokenizer(first.vocabulary.tokenizer.pieces))
         return View(
             first.protocol,
             replace(vocabulary, unknown_is="written") if is_written else vocabulary,
@@ -127,6 +125,8 @@ class Views:
 
     def _tokenizer(self, pieces: Pieces | None) -> Tokenizer:
         own = self.corpus.vocabulary.tokenizer
+        if own.name == "news":  # the corpus's vocabulary told words from names in this text
+            own = replace(own, common_words=" ".join(self.corpus.vocabulary.words))
         return own if pieces is None else replace(own, pieces=pieces)
 
     def _texts(self, tokenizer: Tokenizer) -> dict[str, Text]:

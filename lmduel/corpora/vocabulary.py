@@ -45,7 +45,7 @@ class Vocabulary:
         if len(distinct) > LARGEST_VOCABULARY:
             raise InputError(
                 f"{len(distinct):,} words are more than the limit of {LARGEST_VOCABULARY:,}; "
-                "set --max-vocab or --min-count"
+                "use a smaller vocabulary"
             )
         return Vocabulary([*reserved, *distinct], tokenizer)
 
@@ -184,7 +184,7 @@ def _reserved(tokenizer: Tokenizer) -> list[str]:
 
 def _folds_case(tokenizer: Tokenizer) -> bool:
     """The news tokeniser leaves capitals to the vocabulary, which tells words from names."""
-    return tokenizer.name == "news" and not tokenizer.pieces
+    return tokenizer.name == "news" and not tokenizer.common_words
 
 
 def _written_unknowns(tokens: Tokens) -> list[int]:

@@ -21,7 +21,7 @@ def rescore(
     """Each list by log10 p + weight x the score that the hypothesis came with; and notes."""
     if not math.isfinite(weight):
         raise InputError(f"--weight {weight} must be a number")
-    records, notes = read_hypotheses(source, encoding)
+    records, notes = read_hypotheses(source, encoding, model.vocabulary.tokenizer.is_verbatim)
     lines = "".join(record["text"] + "\n" for record in records)
     tokenizer = replace(model.vocabulary.reader, sentences="every-line")
     text = tokenizer.read_documents([Document.of_record(name_of(source), lines)])

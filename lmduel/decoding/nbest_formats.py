@@ -50,7 +50,9 @@ _REFUSED = {
 }
 
 
-def read_hypotheses(source: Source, encoding: str) -> tuple[list[Hypothesis], list[str]]:
+def read_hypotheses(
+    source: Source, encoding: str, verbatim: bool
+) -> tuple[list[Hypothesis], list[str]]:
     """Those of a file, of each file of a folder, or of some lines; and notes."""
     files = list(documents(source, encoding, tables=False))
     hypotheses: list[Hypothesis] = []
@@ -65,12 +67,19 @@ def read_hypotheses(source: Source, encoding: str) -> tuple[list[Hypothesis], li
             notes += reader.notes
     if not hypotheses:
         raise InputError(f"{name_of(source)} has no hypotheses")
+    if not verbatim:
+        for hypothesis in hypotheses:
+            hypothesis["text"] = _single_spaced(hypothesis["text"])
     return hypotheses, list(dict.fromkeys(notes))
 
 
 def _hypothesis(list_id: str, text: str, score: float) -> Hypothesis:
+    return {"id": list_id.strip(), "text": text, "score": score}
+
+
+def _single_spaced(text: str) -> str:
     words = text.split() if text.isprintable() else _WORD.findall(text)  # the first is faster
-    return {"id": list_id.strip(), "text": " ".join(words), "score": score}
+    return " ".join(words)
 
 
 class _Reader:
@@ -127,7 +136,7 @@ class _Reader:
                 fields.pop()
             score = self._score(fields[-1], number, expected) if len(fields) > 2 else 0.0
             text = _MOSES_SEGMENT.sub("", fields[1]) if "|" in fields[1] else fields[1]
-            yield _hypothesis(fields[0], text, score)
+            yield _hypothesis(fields[0], text.removeprefix(" ").removesuffix(" "), score)
 
     def _tabbed(self) -> Iterator[Hypothesis]:
         expected = "'ID ||| TEXT ||| SCORE', or ID, SCORE and TEXT with tabs between them"

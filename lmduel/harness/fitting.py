@@ -155,6 +155,7 @@ class Fitter:
 
     def _load_audited(self, node: Node) -> Model:
         model = self.load(node)
+        model.move_to(node.device)
         if node.key not in self._unsavable and (stored := self.scores(node, "valid")):
             audit_restored(model, self.data[node.data].valid, stored.log_probs, "valid")
         return model

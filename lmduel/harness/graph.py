@@ -14,6 +14,7 @@ from lmduel.errors import InputError
 from lmduel.evaluation import spread_sample
 from lmduel.harness.cache.fingerprint import code_digest, digest, file_digest
 from lmduel.harness.nodes import Data, Node
+from lmduel.harness.row_tokens import shared_pieces
 from lmduel.harness.specs.registry import WIDENED
 from lmduel.harness.specs.spec import Spec
 from lmduel.model import Settings
@@ -38,7 +39,7 @@ class Graph:
 
     def row(self, spec: Spec, seed: int, never_seen: bool = False) -> Node:
         self._require_files(spec)
-        pieces = self._shared_pieces(spec)
+        pieces = shared_pieces(spec, self.views, self._file_vocabulary)
         plain = self._node(spec, seed, pieces, seen_only=False)
         if not never_seen:
             return plain
@@ -51,27 +52,18 @@ class Graph:
         # A count model may do better by its own smoothing. A network never learns these words.
         return self._widened(view, narrow) if spec.is_seeded else self._widened(view, narrow, plain)
 
+    def exported(self, spec: Spec, row: Node) -> Node:
+        """A row that brings texts together is ranked as any other, but ships all their words."""
+        view = self.view_of(row)
+        if not (view.has_own_text and (spec.is_mixture or spec.row.pool)):
+            return row
+        return self._over(self.views.with_rare_words(view), row)
+
     def _require_files(self, spec: Spec) -> None:
         for one in spec.walk():
             for path in filter(None, [*one.paths(), one.row.train]):
                 if not path.exists():
                     raise InputError(f"{one.family}: {path} does not exist")
-
-    def _shared_pieces(self, spec: Spec) -> Pieces | None:
-        """A part that names no tokens takes those of the part that does."""
-        named: dict[str, Pieces | None] = {}
-        for part in spec.mixed():
-            if part.row.tokens:
-                named[part.row.tokens] = self.views.pieces(part.row.tokens)
-            elif isinstance(part.settings, ArpaSettings) and (
-                pieces := self._file_vocabulary(part.settings.path).tokenizer.pieces
-            ):
-                named[f"{pieces.name} of {part.settings.path}"] = pieces
-        if len({one and (one.definition or one.name) for one in named.values()}) > 1:
-            raise InputError(
-                f"a mixture's parts must share their tokens, but these have {' and '.join(named)}"
-            )
-        return next(iter(named.values()), None)
 
     def _node(self, spec: Spec, seed: int, pieces: Pieces | None, seen_only: bool) -> Node:
         seed = seed if spec.is_seeded else 0
@@ -93,12 +85,9 @@ class Graph:
         row = spec.row.model_copy(update={"tokens": None})
         if isinstance(spec.settings, ArpaSettings) and not self._has_fixed_words(row, pieces):
             view = self.views.of_file(self._file_vocabulary(spec.settings.path).words, pieces)
-            node = self._on(view, spec, seed)
-            # A file's <unk> is seldom as common as unknown words are in another text.
-            return self._widened(view, node) if view.has_own_text else node
+            return self._on(view, spec, seed)
         view = self.views.view(row, pieces)
-        node = self._on(view.seen_only if seen_only else view, spec, seed)
-        return self._over(self.views.union((self.view_of(node),)), node) if row.pool else node
+        return self._on(view.seen_only if seen_only else view, spec, seed)
 
     def _has_fixed_words(self, row: RowOptions, pieces: Pieces | None) -> bool:
         return not row.is_default or (pieces is None and bool(self.views.corpus.options.vocab))

@@ -69,6 +69,10 @@ class Node:
         visit(self)
         return list(found.values())
 
+    def passing_keys(self) -> list[str]:
+        """Of it and its parts, those that only this run will ask for."""
+        return [node.key for node in self.walk() if node.key != node.request]
+
     @property
     def is_portable(self) -> bool:
         """Whether it is worth sending to a machine that has none of this one's files."""

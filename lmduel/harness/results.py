@@ -93,6 +93,7 @@ class Row(Record):
     valid_word_ppl: float | None = None
     test_word_ppl: float | None = None
     size_bytes: int | None = None
+    hardware: str | None = None  # on which its seconds were spent
     seeds: list[SeedResult] = []
     leaks: list[Leak] = []  # into its own training text or file
     notes: list[str] = []

@@ -54,7 +54,7 @@ class RowMaker:
     def test_scores(self, nodes: list[Node]) -> Floats:
         return np.mean(self.scores(nodes, "test"), axis=0)
 
-    def row(self, name: str, spec: Spec, by_seed: dict[int, Node], other_tests: list[str]) -> Row:
+    def row(self, name: str, spec: Spec, by_seed: dict[int, Node], exports: dict[int, Node]) -> Row:
         by_seed = dict(list(by_seed.items())[: None if spec.is_seeded else 1])
         nodes = list(by_seed.values())
         view = self.graph.view_of(nodes[0])
@@ -68,14 +68,15 @@ class RowMaker:
             vocabulary=len(view.vocabulary),
             unknown_rate=view.unknown_rate(),
         )
-        row.error = next(filter(None, (self.schedule.failures.get(n.key) for n in nodes)), None)
+        failures = (self.schedule.failures.get(node.key) for node in (*nodes, *exports.values()))
+        row.error = next(filter(None, failures), None)
         if not row.error:
-            self._add_figures(row, by_seed, other_tests)
+            self._add_figures(row, by_seed, exports)
             self._add_costs(row, nodes[0])
             self._add_shape(row, nodes[0])
         return row
 
-    def _add_figures(self, row: Row, by_seed: dict[int, Node], other_tests: list[str]) -> None:
+    def _add_figures(self, row: Row, by_seed: dict[int, Node], exports: dict[int, Node]) -> None:
         nodes = list(by_seed.values())
         ppl = {split: self.perplexities(nodes, split) for split in ("train", "valid", "test")}
         bpb = {split: self.bits_per_byte(nodes, split) for split in ("valid", "test")}
@@ -89,7 +90,7 @@ class RowMaker:
         row.test_tokens = len(is_known)
         if is_known.any():
             row.test_ppl_in_vocab = perplexity(self.test_scores(nodes)[is_known])
-        for test in other_tests:
+        for test in self.corpus.other_tests:
             if values := self.perplexities(nodes, f"test {test}"):
                 row.other_tests[test] = statistics.mean(values)
                 row.other_tests_bpb[test] = statistics.mean(
@@ -102,9 +103,9 @@ class RowMaker:
                 test_ppl=ppl["test"][at],
                 valid_bpb=bpb["valid"][at],
                 test_bpb=bpb["test"][at],
-                model=node.key,
+                model=exports[seed].key,
             )
-            for at, (seed, node) in enumerate(by_seed.items())
+            for at, seed in enumerate(by_seed)
         ]
         if len(nodes) > 1:
             row.valid_sd, row.test_sd = (statistics.stdev(ppl[s]) for s in ("valid", "test"))
@@ -132,6 +133,8 @@ class RowMaker:
         row.fit_seconds = sum(one.metadata["fit_seconds"] for one in every)
         # A training that resumed from a checkpoint had spent these before.
         row.fit_seconds += sum(one.metadata["details"].get("earlier_seconds", 0) for one in every)
+        machines = (one.metadata["hardware"] for one in every if one.metadata["hardware"])
+        row.hardware = " and ".join(dict.fromkeys(machines)) or None
         row.cached = all(one.is_cached for one in every)
         used = self.in_use(node)
         row.audited = not any(one.spec.is_outside for one in used)

@@ -1,6 +1,5 @@
 """A suite on a corpus, from the first check to the results."""
 
-import math
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -8,22 +7,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lmduel._util import progress
 from lmduel._util.memory import shared_among
 from lmduel.baselines.arpa import kenlm_model
 from lmduel.baselines.arpa.imported import ImportedArpa
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.corpus import Corpus
-from lmduel.corpora.own import SPLITS
 from lmduel.corpora.pieces import is_built_in
-from lmduel.corpora.tokens import UNK
 from lmduel.corpora.views import Views
-from lmduel.corpora.vocabulary import count_words
 from lmduel.harness import analysis, leaks, workers
 from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
 from lmduel.harness.cache.store import Store
+from lmduel.harness.corpus_facts import corpus_facts
 from lmduel.harness.environment import describe_environment
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import TRAIN_SAMPLE, Graph
@@ -31,21 +26,19 @@ from lmduel.harness.log_base import check_scores
 from lmduel.harness.nodes import Node
 from lmduel.harness.outside_scores import OutsideSettings
 from lmduel.harness.results import Comparison, CorpusFacts, Leak, Results, Row, share_tokens
-from lmduel.harness.rows import RowMaker, mean
+from lmduel.harness.rows import RowMaker
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs import registry
 from lmduel.harness.specs.spec import Spec
 from lmduel.harness.specs.suite import Suite
+from lmduel.harness.sweeps import Sweep
 
 KENLM_TOLERANCE = 1e-4
-
-Tried = dict[str, dict[str, list[Node]]]
-"""For each row that sweeps, each candidate's nodes."""
 
 
 @dataclass(frozen=True)
 class Request:
-    corpus: Corpus  # with a text named "test NAME" for each further test set
+    corpus: Corpus
     suite: Suite
     seeds: list[int] = field(default_factory=lambda: [0])
     device: str = "auto"
@@ -53,10 +46,6 @@ class Request:
     accuracy: bool = False
     verify: bool = False
     jobs: int = 1
-
-    @property
-    def other_tests(self) -> list[str]:
-        return [split.removeprefix("test ") for split in self.corpus.texts if split not in SPLITS]
 
 
 def require_device(device: str) -> None:
@@ -103,8 +92,7 @@ class Runner:
     def _nodes(self, spec: Spec) -> dict[int, Node]:
         never_seen = self.request.suite.never_seen
         nodes = {seed: self.graph.row(spec, seed, never_seen) for seed in self.request.seeds}
-        every = (node for row in nodes.values() for node in row.walk())
-        self.store.passing.update(node.key for node in every if node.key != node.request)
+        self.store.passing.update(key for node in nodes.values() for key in node.passing_keys())
         return nodes
 
     def _check_outside_scores(self, node: Node) -> None:
@@ -121,25 +109,28 @@ class Runner:
                 submit = stack.enter_context(workers.processes(data, self.store, request.jobs))
             schedule = Schedule(Fitter(data, self.store), submit)
             maker = RowMaker(schedule, self.graph)
-            tried = self._sweep(schedule)
-            specs = request.suite.specs(self._winners(tried, maker))
+            sweeps = self._sweep(schedule)
+            winners = {name: self.sweeps[name][one.winner(maker)] for name, one in sweeps.items()}
+            specs = request.suite.specs(winners)
             nodes = {name: self._nodes(spec) for name, spec in specs.items()}
-            schedule.finish([(name, node) for name in nodes for node in nodes[name].values()])
+            exports = {name: self._exports(spec, nodes[name]) for name, spec in specs.items()}
+            schedule.finish([(name, node) for name in specs for node in exports[name].values()])
 
         progress.report("comparing")
         maker.names = {str(spec): name for name, spec in reversed(specs.items())}
-        rows = [maker.row(name, specs[name], nodes[name], request.other_tests) for name in specs]
+        rows = [maker.row(name, spec, nodes[name], exports[name]) for name, spec in specs.items()]
         finished = {row.name: list(nodes[row.name].values()) for row in rows if not row.error}
         for row in rows:
-            self._add_sweep(row, tried.get(row.name, {}), maker)
+            if row.name in sweeps:
+                sweeps[row.name].fill_in(row, maker)
             if row.name in finished:
                 self.models |= {
-                    part.key for one in finished[row.name] for part in maker.in_use(one)
+                    p.key for one in exports[row.name].values() for p in maker.in_use(one)
                 }
                 row.leaks = self._own_leaks(maker.in_use(finished[row.name][0]), schedule.fitter)
                 if row.audited and not schedule.interrupted:
                     self._examine(row, finished[row.name][0], schedule.fitter)
-        facts = self._corpus_facts()
+        facts = corpus_facts(request.corpus, request.options)
         comparisons = self._compare(rows, finished, maker, facts)
         sampled = min(analysis.ACCURACY_SAMPLE, max(row.test_tokens for row in rows))
         return Results(
@@ -159,36 +150,25 @@ class Runner:
             comparisons=comparisons,
         )
 
-    def _sweep(self, schedule: Schedule) -> Tried:
-        tried = {
-            name: {label: list(self._nodes(spec).values()) for label, spec in sweep.items()}
-            for name, sweep in self.sweeps.items()
+    def _sweep(self, schedule: Schedule) -> dict[str, Sweep]:
+        sweeps = {
+            name: Sweep({label: list(self._nodes(spec).values()) for label, spec in specs.items()})
+            for name, specs in self.sweeps.items()
         }
         schedule.finish(
             [
                 (f"{name} {label}", node)
-                for name, sweep in tried.items()
-                for label, nodes in sweep.items()
+                for name, sweep in sweeps.items()
+                for label, nodes in sweep.candidates.items()
                 for node in nodes
             ]
         )
-        return tried
+        return sweeps
 
-    def _winners(self, tried: Tried, maker: RowMaker) -> dict[str, Spec]:
-        winners = {}
-        for name, sweep in tried.items():
-            measure = maker.perplexities if self._share_tokens(sweep) else maker.bits_per_byte
-            figures = {label: mean(measure(nodes, "valid")) for label, nodes in sweep.items()}
-            winners[name] = self.sweeps[name][min(sweep, key=lambda k: figures[k] or math.inf)]
-        return winners
-
-    def _share_tokens(self, sweep: dict[str, list[Node]]) -> bool:
-        return len({self.graph.view_of(nodes[0]).signature for nodes in sweep.values()}) == 1
-
-    def _add_sweep(self, row: Row, sweep: dict[str, list[Node]], maker: RowMaker) -> None:
-        row.sweep_bpb = {k: mean(maker.bits_per_byte(nodes, "valid")) for k, nodes in sweep.items()}
-        if self._share_tokens(sweep):
-            row.sweep = {k: mean(maker.perplexities(nodes, "valid")) for k, nodes in sweep.items()}
+    def _exports(self, spec: Spec, nodes: dict[int, Node]) -> dict[int, Node]:
+        exports = {seed: self.graph.exported(spec, node) for seed, node in nodes.items()}
+        self.store.passing.update(key for node in exports.values() for key in node.passing_keys())
+        return exports
 
     def _compare(
         self, rows: list[Row], finished: dict[str, list[Node]], maker: RowMaker, facts: CorpusFacts
@@ -232,34 +212,6 @@ class Runner:
                 row.kenlm_difference = kenlm_model.difference_from_kenlm(model, test)
                 if not row.kenlm_difference <= KENLM_TOLERANCE:
                     row.error = f"KenLM scores an event {row.kenlm_difference:.2g} apart in log10"
-
-    def _corpus_facts(self) -> CorpusFacts:
-        corpus = self.request.corpus
-        counts = count_words(corpus.train, len(corpus.vocabulary))
-        measures = {split: corpus.texts[split].measure for split in ("valid", "test")}
-        found, repeated = leaks.corpus_leaks(corpus)
-        return CorpusFacts(
-            name=corpus.name,
-            options=self.request.options,
-            signature=corpus.signature,
-            text_signature=corpus.text_signature,
-            train_hash=corpus.train_hash,
-            train_text_hash=corpus.view.train_text_hash,
-            vocabulary=len(corpus.vocabulary),
-            never_seen_words=int(np.count_nonzero(counts[UNK + 1 :] == 0)),
-            tokens={split: len(ids) for split, ids in corpus.splits.items()},
-            bytes={split: measure.size for split, measure in measures.items()},
-            words={split: measure.words for split, measure in measures.items()},
-            unknown_rate=corpus.unknown_rate,
-            overlap=next(
-                one.lines for one in found if (one.split, one.source) == ("test", "train")
-            ),
-            leaks=found,
-            repeated=repeated,
-            other_tests={
-                name: corpus.view.unknown_rate(f"test {name}") for name in self.request.other_tests
-            },
-        )
 
 
 def _files_of(spec: Spec) -> list[Path]:

@@ -104,3 +104,7 @@ def history_plot(points: list[Point]) -> list[Panel]:
         series.append(Series(f"{corpus}: {name}" if several else name, x, y))
     label = f"test {MEASURE_NAMES[measure]}"
     return [Panel("lines", series, "commit", label, x_names=[run[0] for run in runs])]
+
+
+def word_map(words: list[str], x: list[float], y: list[float]) -> list[Panel]:
+    return [Panel("points", [Series("", x, y, words)], "first principal axis", "second")]

@@ -79,7 +79,9 @@ def _notes(results: Results) -> list[str]:
     said: dict[str, list[str]] = {}
     for row in results.rows:
         unaudited = ["unaudited: it rests on scores made elsewhere"] * (not row.audited)
-        for note in [f"failed: {row.error}"] if row.error else [*unaudited, *row.notes]:
+        is_elsewhere = row.hardware not in (None, results.environment.get("processor"))
+        hardware = [f"the seconds were spent on {row.hardware}"] if is_elsewhere else []
+        for note in [f"failed: {row.error}"] if row.error else [*unaudited, *hardware, *row.notes]:
             said.setdefault(note, []).append(row.name)
     notes = [f"{', '.join(names)}: {note}" for note, names in said.items()]
     checked = {

@@ -7,6 +7,7 @@ import numpy as np
 
 from lmduel._util.arrays import Ids
 from lmduel._util.files import PathLike, write_text
+from lmduel.corpora.characters import composed
 from lmduel.corpora.sources import open_text
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
@@ -41,7 +42,8 @@ def read_classes(path: Path, vocabulary: Vocabulary) -> Ids:
     for number, line in lines.items():
         if not (found := pattern.fullmatch(line)):
             raise InputError(f"{path}, line {number}: expected {form}")
-        if (word := vocabulary.index.get(found["word"])) is not None:
+        spelt = found["word"] if found["word"] in vocabulary.index else composed(found["word"])
+        if (word := vocabulary.index.get(spelt)) is not None:
             label = names.setdefault(found["name"], len(names))
             if labels[word] not in (-1, label):
                 raise InputError(f"{path}, line {number}: {found['word']} has a class already")

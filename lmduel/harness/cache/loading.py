@@ -159,6 +159,9 @@ def _check_network(family: str, model: Model, state: State) -> None:
     _array(state, "features.weight", np.float32, size + 1, dict(model.settings)["m"])
     for name, weight in state.items():
         _require(np.isfinite(weight).all(), name)
+    if "start_word" in state:
+        _array(state, "start_word", np.int64, 1)
+        _within(state, "start_word", 0, size)
     if family == "residual":
         _require(len(model.parts) == 1 and isinstance(model.parts[0], Smoother), "parts")
     if "output.children_of" in state:

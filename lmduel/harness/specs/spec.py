@@ -204,6 +204,8 @@ def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
     paths = {key: _within(folder, value) for key, value in settings if isinstance(value, Path)}
     settings = settings.model_copy(update=paths)
     parts = tuple(map(parse, settings.builds_on()))
+    if keys_of_parts := [key for part in parts for key in part.row.given()]:
+        raise InputError(f"{text}: {keys_of_parts[0]} is a key of the whole row; move it there")
     spec = Spec(family, settings, parts, row=_row_within(folder, row))
     if int(members) == 1:
         return spec

@@ -1,4 +1,4 @@
-"""The feature vectors that a network has learned."""
+"""A trained network's word embeddings, put to use. It needs no torch."""
 
 import re
 from dataclasses import dataclass
@@ -10,11 +10,10 @@ from lmduel._util.arrays import Floats, highest
 from lmduel._util.files import PathLike, replacing
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
-from lmduel.reports.charts import Panel, Series
 
 
 @dataclass(frozen=True)
-class Features:
+class WordVectors:
     vocabulary: Vocabulary
     vectors: Floats
 
@@ -29,10 +28,12 @@ class Features:
 
     def nearest(self, word: str, count: int) -> dict[str, float]:
         """By the cosine."""
-        directions, own = self._directions(), self._id(word)
-        cosines = directions @ directions[own]
+        directions, asked = self._directions(), self._id(word)
+        cosines = directions @ directions[asked]
         ranked = highest(cosines, count + 1)
-        return {self.vocabulary.words[k]: float(cosines[k]) for k in ranked[ranked != own][:count]}
+        return {
+            self.vocabulary.words[k]: float(cosines[k]) for k in ranked[ranked != asked][:count]
+        }
 
     def write(self, path: PathLike) -> None:
         """In word2vec's text format."""
@@ -46,9 +47,9 @@ class Features:
             for word, vector in zip(self.vocabulary.words, self.vectors, strict=True):
                 file.write(line % (word, *vector.tolist()))
 
-    def map_of(self, words: list[str]) -> list[Panel]:
+    def map_of(self, words: list[str]) -> tuple[list[float], list[float]]:
         """The words on the first two principal axes of their directions."""
         chosen = self._directions()[[self._id(word) for word in words]]
         left, spread, _ = np.linalg.svd(chosen - chosen.mean(axis=0), full_matrices=False)
         x, y = np.pad(left * spread, ((0, 0), (0, 2))).T[:2].tolist()
-        return [Panel("points", [Series("", x, y, words)], "first principal axis", "second")]
+        return x, y
