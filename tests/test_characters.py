@@ -38,6 +38,7 @@ def test_a_models_own_words_match(odd):
         assert list(model.score(text).by_token().token) == [*words, "</s>"]
         assert model.score(text, lines_alone=True).log10_prob == pytest.approx(-2.5)
         assert model.score_records(text).log10_prob[0] == pytest.approx(-2.5)
+        assert model.rescore(text).log10_prob[0] == pytest.approx(-2.5)
 
 
 def test_odd_spaces_separate_the_words_of_a_model_that_has_none():

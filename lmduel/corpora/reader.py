@@ -74,7 +74,7 @@ class Reader(Tokenizer):
     def _is_split_without_signs(self, lines: list[list[str]]) -> bool:
         """Lines that had no spaces, such as Chinese or single words, may show no sign."""
         texts = self.join(lines)
-        if Tokenizer(**_fields(self) | {"sentences": "lines"}).read(texts).sentences() != lines:
+        if Tokenizer(**_fields(replace(self, sentences="lines"))).read(texts).sentences() != lines:
             return False
         are_names_of_bytes = not set("".join(texts)) <= set("".join(map("".join, lines)) + " ")
         # Raw words can be just the pieces that they would make if run together, but not for long.
