@@ -12,7 +12,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from support import command, in_new_process, sentences, write
 
 import lmduel
-from lmduel._util.bytecode import modules_behind
 from lmduel.harness.stopwatch import stopwatch
 
 # Permissions mean nothing to root, so the package's folder is only said to be read-only.
@@ -54,9 +53,21 @@ def test_no_instruction_is_used_that_numba_was_told_to_avoid(setting):
     assert python(code, **setting).strip() == "False"
 
 
-def test_compiled_code_is_keyed_by_helpers_of_helpers():
-    behind = modules_behind("lmduel.baselines.arpa.lines")
-    assert "lmduel._util.instructions" in behind and "lmduel.baselines.katz" not in behind
+@pytest.mark.parametrize(
+    ("edited", "old", "new", "is_behind"),
+    [
+        ("_util/instructions.py", "align=1", "align=2", True),  # a helper of a helper
+        ("corpora/wordtable.py", "_PACKED_BYTES = 7", "_PACKED_BYTES = 6", True),
+        ("baselines/katz.py", "3e-6", "4e-6", False),
+    ],
+)
+def test_compiled_code_is_keyed_by_all_that_goes_into_it(edited, old, new, is_behind):
+    source = Path(lmduel.__file__).parent
+    shutil.copytree(source, "lmduel", ignore=shutil.ignore_patterns("__pycache__"))
+    code = "from lmduel.baselines.arpa.lines import parse_lines as f; print(f.py_func.__qualname__)"
+    before, path = python(code, PYTHONDONTWRITEBYTECODE="1"), Path("lmduel", edited)
+    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+    assert (python(code) != before) == is_behind
 
 
 def test_a_rows_seconds_leave_out_compiling(monkeypatch):

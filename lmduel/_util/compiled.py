@@ -1,19 +1,22 @@
 """Loops that numba compiles on first use and keeps on disk."""
 
 import os
+import sys
+import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core.codegen import get_host_cpu_features
 
-from lmduel._util.bytecode import PACKAGE, digest_of, modules_behind
 from lmduel._util.files import cache_folder
 
 Result = TypeVar("Result")
 
-if not numba.config.CACHE_DIR and not os.access(PACKAGE, os.W_OK):
+if not numba.config.CACHE_DIR and not os.access(Path(__file__).parent, os.W_OK):
     # numba would try only the home folder next, which a container may not have.
     numba.config.CACHE_DIR = str(cache_folder() / "compiled")
 
@@ -21,7 +24,7 @@ if not numba.config.CACHE_DIR and not os.access(PACKAGE, os.W_OK):
 def kernel(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
     """It releases the GIL while it runs, and checks no bounds."""
     # numba's cache watches only a kernel's own file, not the helpers and constants that it imports.
-    function.__qualname__ += "_" + digest_of(modules_behind(function.__module__))[:8]
+    function.__qualname__ += f"_{imports_checksum(function.__module__):x}"
     options |= {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
@@ -42,6 +45,22 @@ def bare_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
 def inlined(function: Callable[..., Result]) -> Callable[..., Result]:
     """A small helper that is compiled into the kernels that call it."""
     return numba.njit(inline="always", error_model="numpy")(function)
+
+
+@cache
+def imports_checksum(module: str) -> int:
+    """Of what a module's kernels can have compiled into them: constants, and others' helpers."""
+    found = []
+    for name, value in list(vars(sys.modules[module]).items()):
+        home = getattr(value, "__module__", None) or module
+        is_record = isinstance(value, type) and issubclass(value, tuple)
+        is_compiled = type(value).__module__.startswith("numba.")
+        if isinstance(value, int | float | np.generic):
+            found.append(f"{name}={value!r}")
+        elif home != module and home.startswith("lmduel.") and (is_record or is_compiled):
+            source = Path(sys.modules[home].__file__ or "").read_bytes()
+            found.append(f"{zlib.crc32(source)} {imports_checksum(home)}")
+    return zlib.crc32(" ".join(found).encode())
 
 
 @cache

@@ -1,11 +1,11 @@
-"""A fitted model of any family, put to work."""
+"""A fitted model of any family, put to work. What scoring does not need is imported on use."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from lmduel._util.arrays import Ids, highest
 from lmduel._util.files import PathLike
 from lmduel._util.frames import DataFrame, Records, frame
 from lmduel._util.tensorfile import is_tensor_file
-from lmduel.api.model_files import write_model
 from lmduel.baselines.arpa.reader import read_arpa
 from lmduel.corpora.documents import one_line, records
 from lmduel.corpora.sources import Source, name_of
 from lmduel.corpora.tables import Columns
 from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS, Tokens
-from lmduel.decoding import nbest
 from lmduel.decoding.beam import beam_search
 from lmduel.decoding.records import score_records
 from lmduel.decoding.sampling import draw
@@ -29,10 +27,10 @@ from lmduel.errors import InputError
 from lmduel.harness.cache.loading import load_model
 from lmduel.harness.specs.user_files import import_file
 from lmduel.model import Model
-from lmduel.neural.families import NeuralModel
 from lmduel.neural.word_vectors import WordVectors
 
-Kind = TypeVar("Kind", bound=Model)
+if TYPE_CHECKING:
+    from lmduel.neural.families import NeuralModel
 
 
 def load(path: PathLike, *, device: str = "cpu", code: PathLike | None = None) -> "LanguageModel":
@@ -57,6 +55,8 @@ class LanguageModel:
 
         Where ARPA can only approximate the model, a note gives the change on `reference`.
         """
+        from lmduel.api.model_files import write_model
+
         self.notes += write_model(self.model, Path(path), reference)
 
     def score(
@@ -174,13 +174,15 @@ class LanguageModel:
 
     def rescored(self, hypotheses: Source, weight: float, encoding: str) -> Records:
         """`rescore` as plain records. What a user should know about them joins `notes`."""
+        from lmduel.decoding import nbest
+
         ranked, notes = nbest.rescore(self.model, hypotheses, weight, encoding)
         self.notes += [note for note in notes if note not in self.notes]
         return ranked
 
     @property
     def embeddings(self) -> WordVectors:
-        network = self._part(NeuralModel, "embeddings; use a neural model")
+        network = self._network("embeddings")
         return WordVectors(network.vocabulary, network.vectors())
 
     def neighbors(self, word: str, top: int = 10) -> DataFrame:
@@ -202,14 +204,16 @@ class LanguageModel:
     def plot_training(self, path: PathLike) -> None:
         from lmduel.reports.plots import save_plot, training_curves
 
-        network = self._part(NeuralModel, "training curve; use a neural model")
+        network = self._network("training curve")
         save_plot(training_curves({"": network.details["curve"]}), path)
 
-    def _part(self, kind: type[Kind], lacking: str) -> Kind:
+    def _network(self, wanted: str) -> "NeuralModel":
+        from lmduel.neural.families import NeuralModel
+
         for one in self.model.walk():
-            if isinstance(one, kind):
+            if isinstance(one, NeuralModel):
                 return one
-        raise InputError(f"this model has no {lacking}")
+        raise InputError(f"this model has no {wanted}; use a neural model")
 
 
 def _require_positive(**values: int | None) -> None:

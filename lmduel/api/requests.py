@@ -18,8 +18,6 @@ from lmduel.harness.runner import Request
 from lmduel.harness.specs.suite import Suite, built_in_suites, load_suite
 from lmduel.harness.specs.user_files import forget_files
 
-MOST_SEEDS = 1000
-
 
 @dataclass(frozen=True)
 class Choice:
@@ -53,16 +51,6 @@ def _unpublished(suite: Suite) -> Suite:
     """For a run that departs from the protocol that the published figures are of."""
     rows = [row.model_copy(update={"published": {}}) for row in suite.rows]
     return suite.model_copy(update={"rows": rows})
-
-
-def seed_list(seed: int | None, seeds: int | None, earlier: Results | None = None) -> list[int]:
-    first = seed if seed is not None else earlier.seeds[0] if earlier else 0
-    count = seeds if seeds is not None else len(earlier.seeds) if earlier else 1
-    if not 0 <= first < 2**32:
-        raise InputError(f"--seed must be from 0 to {2**32 - 1}")
-    if not 1 <= count <= MOST_SEEDS:
-        raise InputError(f"--seeds must be from 1 to {MOST_SEEDS}")
-    return list(range(first, first + count))
 
 
 def make_request(

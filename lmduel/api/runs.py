@@ -11,7 +11,8 @@ from lmduel._util.files import PathLike, require_writable
 from lmduel._util.frames import DataFrame, frame
 from lmduel.api import run_folder
 from lmduel.api.language_model import LanguageModel
-from lmduel.api.requests import choose_suite, make_request, seed_list
+from lmduel.api.requests import choose_suite, make_request
+from lmduel.api.seeds import seed_list
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import TextOptions
@@ -78,7 +79,7 @@ def run(
     A row that fails is marked in the results. Ctrl-C writes the finished rows before it is raised.
     """
     choice = choose_suite(suite, models, never_seen)
-    chosen_seeds = seed_list(seed, seeds, choice.earlier)
+    chosen_seeds = seed_list(seed, seeds, choice.earlier.seeds if choice.earlier else [0])
     request = make_request(corpus, choice, tests, text)
     accuracy |= request.accuracy
     request = replace(

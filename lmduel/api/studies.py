@@ -14,7 +14,8 @@ from typing import Any
 from lmduel._util import progress
 from lmduel._util.files import PathLike, write_text
 from lmduel._util.frames import DataFrame, Records, frame
-from lmduel.api.requests import choose_suite, make_request, seed_list
+from lmduel.api.requests import choose_suite, make_request
+from lmduel.api.seeds import seed_list
 from lmduel.corpora.loading import load_domains
 from lmduel.corpora.own import require_outside
 from lmduel.corpora.sources import Source

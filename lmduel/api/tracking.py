@@ -7,8 +7,9 @@ from pathlib import Path
 
 from lmduel._util.files import HISTORY_FILE, PathLike
 from lmduel._util.frames import DataFrame, frame
-from lmduel.api.requests import Choice, make_request, seed_list
+from lmduel.api.requests import Choice, make_request
 from lmduel.api.run_folder import models_of
+from lmduel.api.seeds import seed_list
 from lmduel.errors import InputError, ModelError
 from lmduel.harness.cache.fingerprint import file_digest
 from lmduel.harness.cache.store import Store
@@ -85,7 +86,7 @@ def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "aut
             kept = {row.name: row.tolerance for row in read_results(path).suite.rows}
         except InputError:
             raise InputError(f"{path} exists and is not a baseline; choose another --out") from None
-    wanted = seed_list(None, seeds, results)
+    wanted = seed_list(None, seeds, results.seeds)
     if len(results.seeds) < seeds and any(row.seeded for row in results.rows):
         results = _with_seeds(results, wanted, device)
     results.model_files = {}  # a baseline is meant to outlive them

@@ -10,7 +10,7 @@ from lmduel._util import progress
 from lmduel._util.files import PathLike
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.model_files import require_suitable
-from lmduel.api.requests import seed_list
+from lmduel.api.seeds import seed_list
 from lmduel.baselines.arpa.imported import ArpaSettings
 from lmduel.baselines.arpa.reader import read_vocabulary
 from lmduel.corpora.corpus import Corpus
@@ -24,9 +24,9 @@ from lmduel.corpora.views import Views
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
+from lmduel.harness.environment import require_device
 from lmduel.harness.fitting import fit_in_memory
 from lmduel.harness.graph import Graph
-from lmduel.harness.runner import require_device
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.user_files import forget_files
 from lmduel.neural.families import NeuralModel

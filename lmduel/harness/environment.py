@@ -39,3 +39,10 @@ def _git(*arguments: str) -> str | None:
     except (OSError, subprocess.SubprocessError):
         return None
     return done.stdout.decode(errors="replace").strip()
+
+
+def require_device(device: str) -> None:
+    if device not in ("auto", "cpu"):
+        from lmduel.neural.devices import choose_device
+
+        choose_device(device)

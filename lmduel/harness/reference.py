@@ -9,12 +9,12 @@ import numpy as np
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array, Ids
-from lmduel._util.bytecode import digest_of, modules_behind
 from lmduel.baselines.ngrams.budget import require_room_to_count
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.evaluation import spread_sample
+from lmduel.harness.cache.bytecode import digest_of, modules_behind
 from lmduel.harness.cache.store import Scores, Store
 from lmduel.harness.nodes import Data
 

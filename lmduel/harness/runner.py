@@ -19,7 +19,7 @@ from lmduel.harness import analysis, leaks, workers
 from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
 from lmduel.harness.cache.store import Store
 from lmduel.harness.corpus_facts import corpus_facts
-from lmduel.harness.environment import describe_environment
+from lmduel.harness.environment import describe_environment, require_device
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import TRAIN_SAMPLE, Graph
 from lmduel.harness.log_base import check_scores
@@ -46,13 +46,6 @@ class Request:
     accuracy: bool = False
     verify: bool = False
     jobs: int = 1
-
-
-def require_device(device: str) -> None:
-    if device not in ("auto", "cpu"):
-        from lmduel.neural.devices import choose_device
-
-        choose_device(device)
 
 
 class Runner:

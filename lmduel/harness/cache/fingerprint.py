@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from lmduel._util.bytecode import PACKAGE, all_modules, digest_of, modules_behind, path_of
 from lmduel.errors import USERS_MODULE, InputError
+from lmduel.harness.cache.bytecode import PACKAGE, all_modules, digest_of, modules_behind, path_of
 from lmduel.harness.specs import registry
 
 

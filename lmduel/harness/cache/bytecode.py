@@ -1,4 +1,4 @@
-"""The code of lmduel that a module's results can depend on. Both caches are keyed by it.
+"""The code of lmduel that a module's results can depend on. Fits are keyed by it.
 
 It is read from Python's bytecode, so comments and layout change no key.
 """
@@ -10,7 +10,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType
 
-PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[2]
 
 
 @cache
