@@ -55,7 +55,9 @@ class KenlmModel(Model):
         if holds_one_words_share(np.r_[unigrams[unknown].sum(), unigrams[~unknown]]):
             self.log_share[unknown] -= LOG_ONE_WORDS_SHARE
             unigrams = self._after(empty)
-        if abs(unigrams.sum() - 1) > 1e-4 or unigrams[UNK] < 1e-90:
+        # Quantising leaves the unigrams exact, so only a longer context shows it.
+        sums = np.array([unigrams.sum(), self.distribution(np.empty(0, np.int32)).sum()])
+        if np.abs(sums - 1).max() > 1e-4 or unigrams[UNK] < 1e-90:
             raise InputError(
                 f"{self.settings.path} is no distribution over the corpus's words (it has others, "
                 "lacks <unk> or is quantised); give its ARPA file as arpa:path=FILE instead"

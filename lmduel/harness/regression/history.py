@@ -58,10 +58,11 @@ def read_history(path: Path) -> list[Point]:
     for number, line in lines:
         try:
             points.append(Point.model_validate_json(line))
-        except ValidationError:
-            raise InputError(
-                f"{path}, line {number}: not a history record of this version"
-            ) from None
+        except ValidationError as error:
+            problem, cause = error.errors()[0], "is not a history record"
+            if problem["loc"] == ("format_version",):
+                cause = f"has format version {problem['input']}; upgrade lmduel"
+            raise InputError(f"{path}, line {number} {cause}") from None
     return points
 
 
