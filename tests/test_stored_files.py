@@ -16,13 +16,16 @@ def _stored(request, tmp_path, no_plots):
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
 
 
-def test_a_model_of_every_family_scores_as_it_did():
-    expected = [float(line) for line in Path("every-family.scores").read_text("utf-8").split()]
-    model = lmduel.load("every-family.lm").model
-    found = [
-        lmduel.LanguageModel(one).score("text.txt").log10_prob for one in (model, *model.parts)
-    ]
-    assert found == pytest.approx(expected, rel=1e-5)
+def test_models_and_their_parts_score_as_they_did():
+    paths = list(Path().glob("*.lm"))
+    assert Path("every-family.lm") in paths
+    for path in paths:
+        expected = [float(line) for line in path.with_suffix(".scores").read_text("utf-8").split()]
+        model = lmduel.load(path).model
+        found = [
+            lmduel.LanguageModel(one).score("text.txt").log10_prob for one in (model, *model.parts)
+        ]
+        assert found == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_run_renders_exports_and_repeats():
