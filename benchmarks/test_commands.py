@@ -24,6 +24,9 @@ FAMILIES = [
     "cache:n=2",
     "skip",
     "kn+cache@context",
+    "kn:n=5,tokens=words",
+    "kn:n=6,tokens=bpe-4000",
+    "kn:n=8,tokens=bytes",
 ]
 NETWORKS = ["nplm", "nplm:softmax=tree", "lbl", "lstm", "residual"]
 ROWS = ["kn", "jm", "class", "nplm", "kn+nplm"]
