@@ -34,11 +34,10 @@ class SkipNgram(Model):
 
     def _histories(self, ids: Ids) -> Ids:
         """(events, distances), farthest first; `<s>` stands for what is before the sentence."""
-        places = np.arange(len(ids))
-        starts = self.vocabulary.sentence_starts(ids)
-        start = starts[np.searchsorted(starts, places, side="right") - 1]
-        back = places[:, None] - np.array(self.settings.words[::-1])
-        return np.where(back >= start[:, None], ids[back.clip(0)], np.int32(self.vocabulary.bos))
+        distances = np.array(self.settings.words[::-1])
+        back = np.arange(len(ids))[:, None] - distances
+        in_sentence = distances <= self.vocabulary.words_before(ids)[:, None]
+        return np.where(in_sentence, ids[back.clip(0)], np.int32(self.vocabulary.bos))
 
     def fit(self, data: Training) -> None:
         rows = np.c_[self._histories(data.train), data.train]

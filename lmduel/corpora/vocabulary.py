@@ -168,6 +168,11 @@ class Vocabulary:
     def sentence_starts(self, ids: Ids) -> Array:
         return np.r_[0, np.flatnonzero(ids[:-1] == self.eos) + 1]
 
+    def words_before(self, ids: Ids) -> Array:
+        """For each event, how many precede it in its sentence."""
+        places, starts = np.arange(len(ids)), self.sentence_starts(ids)
+        return places - starts[starts.searchsorted(places, side="right") - 1]
+
 
 def count_words(ids: Ids, size: int) -> Array:
     """`np.bincount` without its 64-bit copy of the whole text."""

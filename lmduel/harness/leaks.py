@@ -50,9 +50,7 @@ def file_leaks(model: NgramModel, splits: dict[str, Ids], source: str) -> list[L
 
 def _lists_every_ngram(model: NgramModel, ids: Ids) -> bool:
     """At any order high enough for the text's n-grams to be seldom the same."""
-    starts = model.vocabulary.sentence_starts(ids)
-    places = np.arange(len(ids))
-    words_before = places - starts[starts.searchsorted(places, "right") - 1]
+    words_before = model.vocabulary.words_before(ids)
     ngrams = model.trie.match_text(ids, 0, len(ids), model.vocabulary.eos).ngrams
     for history, nodes in enumerate(ngrams[1:], 1):
         whole = nodes[words_before >= history]

@@ -54,8 +54,6 @@ def _rankings(
     unigram, trigram = reference[0], reference[-1]
     excess = _excess(scores, reference)
     places = np.arange(len(ids))
-    starts = vocabulary.sentence_starts(ids)
-    depth = places - starts[starts.searchsorted(places, side="right") - 1]
     bounded = excess.clip(-4, 4)  # so that no group stands out by one event
 
     yield _highest(_log_odds(scores) - _log_odds(trigram))  # certain where it cannot be
@@ -71,7 +69,7 @@ def _rankings(
     yield _highest(-scores)[::4]  # a floor under the probabilities
     yield _highest(-unigram)[::4]  # rare words
     if vocabulary.eos >= 0:
-        yield _odd_groups(bounded, depth)  # long lines cut short
+        yield _odd_groups(bounded, vocabulary.words_before(ids))  # long lines cut short
     edges = np.c_[_USUAL_WINDOWS, _USUAL_WINDOWS - 1].T  # a short text hides a period
     yield from (side[side < len(ids)] for side in edges)
 
