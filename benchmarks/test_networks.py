@@ -9,8 +9,8 @@ import torch
 
 import lmduel
 from lmduel.model import Training
-from lmduel.neural.families import Nplm
 from lmduel.neural.kernels.blocked_loss import product_type
+from lmduel.neural.nplm_families import Nplm
 from lmduel.neural.training import Trainer
 
 SHAPES = {
@@ -35,7 +35,7 @@ def stock(shape, tokens):
 def our_trainer(corpus, **keys):
     model = Nplm(corpus.vocabulary, Nplm.settings_type()(**keys, batch=stock_torch.BATCH))
     data = Training(corpus.train, corpus.valid)
-    return Trainer(model._untrained(data), model.settings, data)
+    return Trainer(model.untrained(data), model.settings, data)
 
 
 def measure(job, work, *arguments):

@@ -13,7 +13,8 @@ import torch
 import lmduel
 from lmduel.evaluation import perplexity
 from lmduel.model import Training
-from lmduel.neural.families import LogBilinear, Lstm, Nplm
+from lmduel.neural.lstm import Lstm
+from lmduel.neural.nplm_families import LogBilinear, Nplm
 from lmduel.neural.training import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -67,7 +68,7 @@ def time_our_epochs(timed, job, who, corpus, family, keys, rounds):
     began = time.perf_counter()
     settings = family.settings_type()(**keys, batch=stock_torch.BATCH, epochs=rounds + 3)
     data = Training(corpus.train, corpus.valid)
-    network = family(corpus.vocabulary, settings)._untrained(data).to("cuda")
+    network = family(corpus.vocabulary, settings).untrained(data).to("cuda")
     trainer, epochs = Trainer(network, settings, data), itertools.count()
 
     def train():

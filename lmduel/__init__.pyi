@@ -25,5 +25,6 @@ from .harness.specs.registry import register as register
 from .model import Model as Model
 from .model import Settings as Settings
 from .model import Training as Training
+from .neural.torch_model import TorchModel as TorchModel
 
 __version__: str

@@ -72,6 +72,8 @@ class Training:
     device: str = "auto"
     checkpoint: Path | None = None  # a file in which a long fit may keep its progress
     scored: Sequence[Scored] = ()  # for a mixture, in place of `parts`
+    lines_alone: bool = False  # for a mixture: whether those scores are of each line alone
+    time_budget: float | None = None  # the seconds for which a network may train
 
 
 def line_by_line(compute: Callable[[Ids], Floats], ids: Ids, starts: Array) -> Floats:

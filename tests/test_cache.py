@@ -17,7 +17,7 @@ from lmduel import InputError
 from lmduel._util import progress
 from lmduel.baselines.katz import Katz
 from lmduel.harness.cache.store import Store
-from lmduel.neural.families import Nplm
+from lmduel.neural.nplm_families import Nplm
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 MODELS = ["katz", "jm", "class", "kn+wb"]

@@ -8,15 +8,17 @@ from torch.nn import functional
 
 from lmduel.model import Training
 from lmduel.neural.embedding import Embedding, EmbeddingOptimiser
-from lmduel.neural.families import Lstm, Nplm
 from lmduel.neural.kernels import blocked_loss, fused_softmax
 from lmduel.neural.kernels.sparse_rows import SparseRowOptimiser
+from lmduel.neural.lstm import Lstm
+from lmduel.neural.nplm_families import Nplm
 from lmduel.neural.output.cross_entropy import sampled_cross_entropy
 from lmduel.neural.output.sampler import Sampler
 from lmduel.neural.output.softmax import Softmax
 from lmduel.neural.residual_priors import held_out_priors, priors
 from lmduel.neural.schedule import BETA2, Step
 from lmduel.neural.training import Trainer
+from lmduel.neural.transformer import Transformer
 
 
 @pytest.fixture(autouse=True)
@@ -34,10 +36,10 @@ def test_one_step_follows_autograd_on_the_papers_equation(corpus, h, direct):
     keys = {"n": 3, "m": 4, "h": h, "direct": direct, "softmax": "exact", "recipe": "paper"}
     model = Nplm(corpus.vocabulary, Nplm.settings_type()(**keys, rate=1e-2, decay=1e-3, batch=32))
     data = Training(corpus.train, corpus.valid)
-    network = model._untrained(data)
+    network = model.untrained(data)
     network.output.vectors.weight.normal_()
     before = {name: w.double().requires_grad_() for name, w in network.weights().items()}
-    C, H, d, out, b = before.values()
+    H, d, C, out, b = before.values()
     events = np.arange(40, 72)
     x = C[network.windows(corpus.train, events, 1)].flatten(1)
     U, W = out[:, :h], out[:, h:]
@@ -155,7 +157,7 @@ def test_embedding_updates_equal_dense_adamw(kind):
             slope = torch.randn(6, 5)
             for rows in (embedding(ids), dense[ids]):
                 (rows * slope + rows**2).sum().backward()
-        ours.step(Step.of(number, 0.1, 2))
+        ours.step(embedding.take_gradients(), Step.of(number, 0.1, 2))
         theirs.step()
         theirs.zero_grad()
     assert_close(embedding.weight * embedding.scale, dense.detach().double(), 1e-4)
@@ -178,7 +180,12 @@ def test_a_residual_networks_prior_is_its_ngram(corpus):
 
 @pytest.mark.parametrize(
     ("family", "keys"),
-    [(Nplm, {}), (Nplm, {"tied": True, "summaries": 2, "dropout": 0.1, "blocks": 1}), (Lstm, {})],
+    [
+        (Nplm, {}),
+        (Nplm, {"tied": True, "summaries": 2, "dropout": 0.1, "blocks": 1}),
+        (Lstm, {}),
+        (Transformer, {}),
+    ],
 )
 def test_a_step_on_another_device_stays_there(corpus, monkeypatch, family, keys):
     """torch's meta device refuses mixed devices and reading values back, as a GPU would mind."""
@@ -186,7 +193,7 @@ def test_a_step_on_another_device_stays_there(corpus, monkeypatch, family, keys)
         family(corpus.vocabulary, family.settings_type()(**keys)),
         Training(corpus.train, corpus.valid),
     )
-    trainer = Trainer(model._untrained(data).to("meta"), model.settings, data)
+    trainer = Trainer(model.untrained(data).to("meta"), model.settings, data)
     item = torch.Tensor.item
     monkeypatch.setattr(torch.Tensor, "item", lambda t: 1.0 if t.is_meta else item(t))
     trainer.train_block(trainer._starts(0)[:2])

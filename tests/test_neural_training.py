@@ -21,6 +21,7 @@ NETWORKS = [
     "blocks=1,summaries=2,average=0.3",
     "lbl:m=8,epochs=2",
     "lstm:m=12,h=16,layers=2,epochs=4,batch=128",
+    "transformer:m=16,h=32,layers=2,heads=2,context=20,epochs=4,batch=128",
     "residual:n=3,h=16,m=8,epochs=2,folds=3",
 ]
 PARAGRAPH = (
@@ -42,7 +43,7 @@ def test_every_network_learns_is_a_distribution_and_survives_saving(corpus, spec
         assert model.log_probs(corpus.test[:size]) == pytest.approx(scores[:size], abs=1e-5)
 
 
-@pytest.mark.parametrize("spec", [NETWORKS[k] for k in (1, 2, 4, 6)])
+@pytest.mark.parametrize("spec", [NETWORKS[k] for k in (1, 2, 4, 6, 7)])
 def test_a_killed_training_resumes_to_the_same_weights(corpus, monkeypatch, spec):
     unbroken = fitted(spec, corpus)
     monkeypatch.setattr("lmduel.neural.checkpoint.Checkpoint.is_due", lambda self: True)
@@ -92,7 +93,7 @@ def test_divergence_is_named(corpus):
 def test_a_reported_perplexity_agrees_with_float64(ptb):
     small = shortened(ptb, train=100_000, valid=500)
     model, ids = fitted("nplm:direct=yes,epochs=1,batch=512", small), ptb.test[:3000]
-    C, H, d, out, b = (weight.double() for weight in model.network.weights().values())
+    H, d, C, out, b = (weight.double() for weight in model.network.weights().values())
     x = C[model.network.windows(ids, np.arange(len(ids)), 1)].flatten(1)
     exact = (b.T + torch.cat([torch.tanh(d + x @ H.T), x], 1) @ out.T).log_softmax(1)[
         range(len(ids)), ids

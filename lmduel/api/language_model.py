@@ -30,7 +30,7 @@ from lmduel.model import Model
 from lmduel.neural.word_vectors import WordVectors
 
 if TYPE_CHECKING:
-    from lmduel.neural.families import NeuralModel
+    from lmduel.neural.family import NeuralModel
 
 
 def load(path: PathLike, *, device: str = "cpu", code: PathLike | None = None) -> "LanguageModel":
@@ -208,7 +208,7 @@ class LanguageModel:
         save_plot(training_curves({"": network.details["curve"]}), path)
 
     def _network(self, wanted: str) -> "NeuralModel":
-        from lmduel.neural.families import NeuralModel
+        from lmduel.neural.family import NeuralModel
 
         for one in self.model.walk():
             if isinstance(one, NeuralModel):

@@ -29,7 +29,7 @@ from lmduel.harness.fitting import fit_in_memory
 from lmduel.harness.graph import Graph
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.user_files import forget_files
-from lmduel.neural.families import NeuralModel
+from lmduel.neural.family import NeuralModel
 from lmduel.reports.document import plot_format
 
 HELD_OUT, FEWEST_HELD_OUT = 0.05, 200
@@ -52,7 +52,7 @@ def train(
     """
     forget_files()
     parsed = parse(spec)
-    kinds = [one.model for one in parsed.mixed()]
+    kinds = [one.unadapted.model for one in parsed.mixed()]
     seed_list(seed, 1)
     require_device(device)
     if out is not None:

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import os
 import sys
+from functools import partial
 from typing import NoReturn
 
 from lmduel.cli import models, runs, texts, tracking  # noqa: F401  (they add their commands)
@@ -19,7 +21,7 @@ def main() -> None:
         encoding = None if stream.isatty() else "utf-8"
         stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        status = app(standalone_mode=False, prog_name="lmduel")
+        status = _run_command()
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has seen enough
         discard(sys.stdout)
@@ -40,6 +42,16 @@ def main() -> None:
             _fail(in_one_line(error), 1)
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
     sys.exit(status if isinstance(status, int) else 0)
+
+
+def _run_command() -> object:
+    command = partial(app, standalone_mode=False, prog_name="lmduel")
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE") == "1":
+        return command()
+    from lmduel.harness import torchrun
+
+    with torchrun.joined() as is_first:
+        return command() if is_first else 0
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -27,6 +27,7 @@ from lmduel.harness.outside_scores import OutsideSettings, read_scores
 from lmduel.harness.reference import reference_scores
 from lmduel.harness.specs import registry
 from lmduel.harness.stopwatch import stopwatch
+from lmduel.harness.torchrun import fit_together
 from lmduel.mixtures.combination import Combination
 from lmduel.mixtures.linear import Mixture
 from lmduel.model import Model, Scored, Training
@@ -37,7 +38,8 @@ def fit(node: Node, data: Data, store: Store, parts: list[Model], scored: list[S
     # A user's model gets copies, so that it cannot spoil the text for the rows after it.
     given = np.asarray if registry.is_ours(node.spec.family) else np.array
     train, valid, checkpoint = given(data.train), given(data.valid), store.checkpoint(node.key)
-    model.fit(Training(train, valid, parts, node.seed, node.device, checkpoint, scored))
+    training = Training(train, valid, parts, node.seed, node.device, checkpoint, scored)
+    fit_together(node.spec.family, model, training)
     if not all(isinstance(part, Model) for part in model.parts):
         raise ModelError("self.parts is for the models that this one is made of; rename yours")
     return model

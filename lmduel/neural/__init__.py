@@ -1,4 +1,4 @@
-"""Neural models. Only `settings` and `families` can be imported without torch."""
+"""Neural models. `family`, `nplm_families`, `adapted` and `settings` import no torch."""
 
 import os
 

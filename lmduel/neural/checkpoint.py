@@ -14,9 +14,9 @@ SECONDS_APART = 5.0
 
 
 class Checkpoint:
-    def __init__(self, path: Path | None, kernels: str) -> None:
-        # Each kind of kernels has an optimiser state of its own.
-        self.path = path and path.with_stem(f"{path.stem}-{kernels}")
+    def __init__(self, path: Path | None, kind: str) -> None:
+        # What is kept differs with the device, its kernels and the number of processes.
+        self.path = path and path.with_stem(f"{path.stem}-{kind}")
         self.due = time.monotonic() + SECONDS_APART
 
     def is_due(self) -> bool:
@@ -25,7 +25,9 @@ class Checkpoint:
     def save(self, tensors: list[Tensor], metadata: Any) -> None:
         assert self.path
         began = time.monotonic()
-        arrays = {str(number): tensor.cpu().numpy() for number, tensor in enumerate(tensors)}
+        arrays = {
+            str(number): tensor.cpu().contiguous().numpy() for number, tensor in enumerate(tensors)
+        }
         write_tensors(self.path, "checkpoint", arrays, metadata)
         # Saving never takes more than a fiftieth of the time.
         self.due = began + max(SECONDS_APART, 50 * (time.monotonic() - began))

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -90,11 +89,20 @@ def tf32(allowed: bool) -> Iterator[None]:
 
 
 @contextmanager
-def training_on(device: torch.device, rng: np.random.Generator) -> Iterator[None]:
-    """On a GPU, dropout follows from `rng`, and the caller's generator is left as it was."""
-    if device.type != "cuda":
+def seeded_generator(seed: int) -> Iterator[None]:
+    """The CPU's random numbers follow from `seed`, and the caller's generator is left as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
         yield
+
+
+@contextmanager
+def training_on(device: torch.device, seed: int) -> Iterator[None]:
+    """Dropout follows from `seed`, on any device."""
+    if device.type != "cuda":
+        with seeded_generator(seed):
+            yield
         return
     with torch.cuda.device(device), torch.random.fork_rng([device]), tf32(allowed=True):
-        torch.cuda.manual_seed(int(rng.integers(2**63)))
+        torch.cuda.manual_seed(seed)
         yield

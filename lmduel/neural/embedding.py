@@ -54,6 +54,13 @@ class Embedding(nn.Module):
         self.scale = 1.0
 
 
+def input_embedding(words: int, width: int) -> Embedding:
+    """Small random vectors. The last row is `<s>`."""
+    embedding = Embedding(words + 1, width)
+    embedding.weight.normal_(0, 0.1)
+    return embedding
+
+
 class EmbeddingOptimiser:
     """In plain torch, with a pass over the whole matrix. Not `adaptive`, it is plain SGD."""
 
@@ -64,13 +71,13 @@ class EmbeddingOptimiser:
     def state(self) -> list[Tensor]:
         return [self.exp_avg_sq]
 
-    def step(self, step: Step) -> None:
+    def step(self, gradients: RowGradients, step: Step) -> None:
         embedding = self.embedding
         if embedding.decays:
             embedding.scale *= step.shrink
         if embedding.scale < 0.01:
             embedding.apply_scale()
-        self.update(embedding.take_gradients(), step)
+        self.update(gradients, step)
 
     def update(self, gradients: RowGradients, step: Step) -> None:
         embedding, grad = self.embedding, torch.zeros_like(self.exp_avg_sq)

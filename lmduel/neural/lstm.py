@@ -4,34 +4,63 @@
     h_t, c_t = LSTM(x_t, h_t-1, c_t-1)    in each layer, whose h_t is the next one's x_t
     p(w_t | history) = softmax(b + U h_t)
 
-C is the network's embedding, and its output layer holds b and U. Tied, U is C times a projection.
+C is the embedding, and the output layer holds b and U. Tied, U is C times a projection.
 """
 
-import torch
+from typing import ClassVar
+
+from pydantic import Field
 from torch import Tensor, nn
 
-from lmduel.neural.body import Body, Dropout
-from lmduel.neural.settings import LstmSettings
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.neural.dropout import Dropout
+from lmduel.neural.embedding import input_embedding
+from lmduel.neural.family import NeuralModel
+from lmduel.neural.network import Network
+from lmduel.neural.output.choice import output_layer
+from lmduel.neural.settings import WIDEST, NeuralSettings
 
 
-class LstmBody(Body):
-    context_length, sequence_length, recurrent = 1, 32, True
+class LstmSettings(NeuralSettings):
+    m: int = Field(default=200, ge=1, le=WIDEST)
+    h: int = Field(default=200, ge=1, le=WIDEST)
+    layers: int = Field(default=1, ge=1, le=16)
+    tied: bool = True
+    dropout: float = Field(default=0.2, ge=0, lt=1)
 
-    def __init__(self, settings: LstmSettings) -> None:
-        super().__init__()
+    usual_rate: ClassVar[float] = 1.2e-2
+
+    def widths(self) -> tuple[int, int, int]:
+        weights = 4 * self.h * (self.m + (2 * self.layers - 1) * self.h) + self.h * self.m
+        return weights, self.m + 8 * self.layers * self.h, self.m if self.tied else self.h
+
+
+class LstmNetwork(Network):
+    sequence_length, recurrent = 32, True
+
+    def __init__(self, vocabulary: Vocabulary, settings: LstmSettings) -> None:
+        super().__init__(vocabulary)
         m, h = settings.m, settings.h
-        self.width = m if settings.tied else h
+        self.embedding = input_embedding(len(vocabulary), m)
         self.layers = nn.ModuleList(
             nn.LSTM(h if depth else m, h, batch_first=True) for depth in range(settings.layers)
         )
         self.drop = Dropout(settings.dropout)
         self.projection = nn.Linear(h, m) if settings.tied else nn.Identity()
+        self.output = output_layer(self.embedding, h, settings)
 
-    def forward(self, embedded: Tensor) -> Tensor:
-        x, states = embedded, []  # (sequences, length, m)
+    def forward(self, ids: Tensor) -> Tensor:
+        x, carried = self.embedding(ids), []  # (sequences, length, m)
         for depth, layer in enumerate(self.layers):
-            state = None if self.hidden_state is None else tuple(self.hidden_state[depth])
-            x, state = layer(self.drop(x), state)
-            states.append(torch.stack(state))
-        self.hidden_state = torch.stack(states).detach()  # (layers, 2, 1, sequences, h)
+            h_and_c = self.hidden_state[2 * depth : 2 * depth + 2]
+            x, h_and_c = layer(self.drop(x), tuple(h_and_c) or None)
+            carried += h_and_c
+        self.hidden_state = [state.detach().float() for state in carried]
         return self.projection(self.drop(x)).flatten(0, 1)
+
+
+class Lstm(NeuralModel):
+    settings: LstmSettings
+
+    def new_network(self) -> Network:
+        return LstmNetwork(self.vocabulary, self.settings)

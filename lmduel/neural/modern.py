@@ -4,15 +4,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lmduel.neural.body import Body, Dropout
-from lmduel.neural.settings import NplmSettings
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.neural.dropout import Dropout
+from lmduel.neural.embedding import input_embedding
+from lmduel.neural.network import Network
+from lmduel.neural.nplm_settings import NplmSettings
+from lmduel.neural.output.choice import output_layer
 
 SUMMARISED_WORDS = 128
 
 
-class ModernBody(Body):
-    def __init__(self, settings: NplmSettings) -> None:
-        super().__init__()
+class ModernNetwork(Network):
+    def __init__(self, vocabulary: Vocabulary, settings: NplmSettings) -> None:
+        super().__init__(vocabulary)
         h = settings.h
         self.context_length = self.recent = settings.n - 1
         self.direct = settings.direct
@@ -22,7 +26,7 @@ class ModernBody(Body):
         self.spans = [48 / 3**k for k in range(settings.summaries)]
         inputs = (self.recent + settings.summaries) * settings.m
         joined = h + self.direct * inputs
-        self.width = settings.m if settings.tied else joined
+        self.embedding = input_embedding(len(vocabulary), settings.m)
         self.activation = torch.tanh if settings.activation == "tanh" else functional.gelu
         self.drop = Dropout(settings.dropout)
         self.hidden = nn.Linear(inputs, h) if h else None
@@ -31,9 +35,10 @@ class ModernBody(Body):
             for _ in range(settings.blocks)
         )
         self.projection = nn.Linear(joined, settings.m) if settings.tied else nn.Identity()
+        self.output = output_layer(self.embedding, joined, settings)
 
-    def forward(self, embedded: Tensor) -> Tensor:
-        embedded = self.drop(embedded)
+    def forward(self, ids: Tensor) -> Tensor:
+        embedded = self.drop(self.embedding(ids))
         length = embedded.shape[1] - self.context_length + 1
         # Event t has its previous word at column context_length - 1 + t.
         previous = self.context_length - 1

@@ -4,26 +4,30 @@
     y = b + W x + U tanh(d + H x)
     p(w_t | history) = softmax(y)
 
-C is the network's embedding. Its output layer holds b, and U beside W as one matrix.
+C is the embedding. The output layer holds b, and U beside W as one matrix.
 """
 
 import torch
 from torch import Tensor, nn
 
-from lmduel.neural.body import Body
-from lmduel.neural.settings import NplmSettings
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.neural.embedding import input_embedding
+from lmduel.neural.network import Network
+from lmduel.neural.nplm_settings import NplmSettings
+from lmduel.neural.output.choice import output_layer
 
 
-class PaperBody(Body):
-    def __init__(self, settings: NplmSettings) -> None:
-        super().__init__()
+class PaperNetwork(Network):
+    def __init__(self, vocabulary: Vocabulary, settings: NplmSettings) -> None:
+        super().__init__(vocabulary)
         self.context_length, self.direct = settings.n - 1, settings.direct
         inputs = self.context_length * settings.m
-        self.width = settings.h + self.direct * inputs
-        self.H = nn.Parameter(torch.empty(settings.h, inputs))
-        self.d = nn.Parameter(torch.empty(settings.h))
+        self.embedding = input_embedding(len(vocabulary), settings.m)
+        self.H = nn.Parameter(torch.empty(settings.h, inputs).uniform_(-1, 1) / inputs**0.5)
+        self.d = nn.Parameter(torch.zeros(settings.h))
+        self.output = output_layer(self.embedding, settings.h + self.direct * inputs, settings)
 
-    def forward(self, embedded: Tensor) -> Tensor:
-        x = embedded.flatten(1)  # (events, (n - 1) m)
+    def forward(self, ids: Tensor) -> Tensor:
+        x = self.embedding(ids).flatten(1)  # (events, (n - 1) m)
         hidden = torch.tanh(self.d + x @ self.H.T)  # (events, h)
         return torch.cat([hidden, x], dim=1) if self.direct else hidden

@@ -1,56 +1,83 @@
-"""One step for a whole network: AdamW, or the paper's SGD."""
+"""One step for a whole network: Muon or AdamW, or the paper's SGD."""
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from lmduel.neural.embedding import Embedding, EmbeddingOptimiser
+from lmduel.neural.devices import tf32
+from lmduel.neural.embedding import EmbeddingOptimiser
 from lmduel.neural.kernels.sparse_rows import SparseRowOptimiser
+from lmduel.neural.muon import muon_update
+from lmduel.neural.network import Network
+from lmduel.neural.parallel import ALONE, Team
 from lmduel.neural.schedule import BETA1, BETA2, EPSILON, Step
+from lmduel.neural.settings import TrainingSettings
 
 
 class Optimiser:
     def __init__(
-        self, embeddings: list[Embedding], dense: list[nn.Parameter], adaptive: bool
+        self, network: Network, settings: TrainingSettings, batch: int, team: Team = ALONE
     ) -> None:
-        self.adaptive = adaptive
-        kind = SparseRowOptimiser if embeddings[0].weight.is_cpu else EmbeddingOptimiser
-        self.embeddings = [kind(embedding, adaptive) for embedding in embeddings]
-        self.dense = dense
-        self.exp_avgs = [torch.zeros_like(weight) for weight in self.dense]
-        self.exp_avg_sqs = [torch.zeros_like(weight) for weight in self.dense]
-        self.counters = [weight.new_zeros(()) for weight in self.dense]
+        self.adaptive, self.team = settings.recipe != "paper", team
+        self.longest = settings.clip * batch  # the loss is a sum
+        is_sparse = settings.kernels and network.device.type == "cpu"
+        kind = SparseRowOptimiser if is_sparse else EmbeddingOptimiser
+        self.embeddings = [kind(embedding, self.adaptive) for embedding in network.embeddings()]
+        self.dense = network.dense_weights()
+        self.matrices = _hidden_matrices(network) if settings.recipe == "muon" else []
+        self.momenta = [torch.zeros_like(weight) for weight in self.matrices]
+        matrices = set(self.matrices)
+        self.others = [weight for weight in self.dense if weight not in matrices]
+        self.exp_avgs = [torch.zeros_like(weight) for weight in self.others]
+        self.exp_avg_sqs = [torch.zeros_like(weight) for weight in self.others]
+        self.counters = [weight.new_zeros(()) for weight in self.others]
 
     def state(self) -> list[Tensor]:
         """Everything that a step changes in place, apart from the weights."""
         sparse = [tensor for embedding in self.embeddings for tensor in embedding.state()]
-        return [*sparse, *self.exp_avgs, *self.exp_avg_sqs, *self.counters]
+        return [*sparse, *self.momenta, *self.exp_avgs, *self.exp_avg_sqs, *self.counters]
 
     @torch.no_grad()
     def step(self, row: Tensor) -> None:
         """`row` holds the fields of a `Step`."""
         number, *fields = row.tolist()
         step = Step(int(number), *fields)
-        for embedding in self.embeddings:
-            embedding.step(step)
-        gradients = [weight.grad for weight in self.dense if weight.grad is not None]
+        for one in self.embeddings:
+            one.step(self.team.gather_rows(one.embedding.take_gradients()), step)
         for weight in self.dense:
-            weight.grad = None
+            if weight.grad is None:  # this step did not use it
+                weight.grad = torch.zeros_like(weight)
             if weight.dim() > 1:
                 weight.mul_(step.shrink)
+        self.team.add_up(_gradients(self.dense))
+        if self.longest:
+            nn.utils.clip_grad_norm_(self.dense, self.longest)
+        self._update_matrices(step)
+        self._update_others(step)
+        for weight in self.dense:
+            weight.grad = None
+
+    @tf32(allowed=False)  # iterations on XXᵀ square the rounding error
+    def _update_matrices(self, step: Step) -> None:
+        grads = _gradients(self.matrices)
+        for weight, grad, momentum in zip(self.matrices, grads, self.momenta, strict=True):
+            weight.sub_(muon_update(grad, momentum), alpha=step.learning_rate)
+
+    def _update_others(self, step: Step) -> None:
+        grads = _gradients(self.others)
         if not self.adaptive:
-            for weight, gradient in zip(self.dense, gradients, strict=True):
-                weight.sub_(gradient, alpha=step.learning_rate)
-        elif self.dense:
+            for weight, grad in zip(self.others, grads, strict=True):
+                weight.sub_(grad, alpha=step.learning_rate)
+        elif self.others:
             # The function, because the optimiser class spends a second importing the compiler.
             adamw(
-                list(self.dense),
-                [gradient.contiguous() for gradient in gradients],
+                list(self.others),
+                [grad.contiguous() for grad in grads],
                 self.exp_avgs,
                 self.exp_avg_sqs,
                 [],
                 self.counters,
-                fused=self.dense[0].device.type in ("cpu", "cuda"),
+                fused=self.others[0].device.type in ("cpu", "cuda"),
                 amsgrad=False,
                 beta1=BETA1,
                 beta2=BETA2,
@@ -59,3 +86,17 @@ class Optimiser:
                 eps=EPSILON,
                 maximize=False,
             )
+
+
+def _gradients(weights: list[nn.Parameter]) -> list[Tensor]:
+    return [weight.grad for weight in weights if weight.grad is not None]
+
+
+def _hidden_matrices(network: Network) -> list[nn.Parameter]:
+    """Muon is not for tables that have a row for each word or position."""
+    tables = {one.weight for one in network.modules() if isinstance(one, nn.Embedding)}
+    return [
+        weight
+        for weight in network.dense_weights()
+        if weight.dim() == 2 and weight not in tables and len(weight) != len(network.vocabulary)
+    ]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from lmduel.neural.settings import NeuralSettings, Plan
+from lmduel.neural.settings import Plan, TrainingSettings
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
@@ -22,13 +22,15 @@ class Step(NamedTuple):
         return cls(number, learning_rate, shrink, 1 - BETA1**number, 1 - BETA2**number)
 
 
-def scheduled(settings: NeuralSettings, plan: Plan, done: int, steps: int) -> Step:
-    """The step after `done` of `steps`: a warm-up and a linear decay, or the paper's decay."""
+def scheduled(settings: TrainingSettings, plan: Plan, done: int, steps: int, left: float) -> Step:
+    """The step after `done` of `steps`: a warm-up and a linear decay, or the paper's decay.
+
+    `left` is the share of the decay that is still to come.
+    """
     if settings.recipe == "paper":
         # The loss is a sum over the batch, so the paper's figures stay per token.
         learning_rate = plan.rate / (1 + 1e-8 * done * plan.batch)
         return Step.of(done + 1, learning_rate, plan.decay * plan.batch)
     warm_up = min(1, (done + 1) / min(50, steps / 10))
     # Averaging does the work of the end of the decay, and needs weights that still move.
-    linear_decay = max(1 - done / steps, settings.average)
-    return Step.of(done + 1, plan.rate * warm_up * linear_decay, plan.decay)
+    return Step.of(done + 1, plan.rate * warm_up * max(left, settings.average), plan.decay)

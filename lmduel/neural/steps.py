@@ -1,7 +1,8 @@
 """A block of training steps: forward, backward and update, on whichever kernels the device has."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -9,15 +10,18 @@ from torch import Tensor
 
 from lmduel._util.arrays import Array, Ids
 from lmduel.corpora.vocabulary import count_words
-from lmduel.neural.body import Dropout
 from lmduel.neural.devices import has_gpu_kernels, training_on, upload
+from lmduel.neural.dropout import Dropout
+from lmduel.neural.kernels.blocked_loss import product_type
 from lmduel.neural.kernels.graph_replay import GraphReplay
 from lmduel.neural.network import Network
 from lmduel.neural.optimiser import Optimiser
+from lmduel.neural.output.layer import Kernels
 from lmduel.neural.output.sampler import Sample, Sampler
+from lmduel.neural.parallel import Team
 from lmduel.neural.prior import Prior, Priors
 from lmduel.neural.schedule import Step
-from lmduel.neural.settings import NeuralSettings
+from lmduel.neural.settings import TrainingSettings
 
 if TYPE_CHECKING:
     from lmduel.neural.kernels.gpu_optimiser import GpuOptimiser
@@ -25,17 +29,31 @@ if TYPE_CHECKING:
 
 class Stepper:
     def __init__(
-        self, network: Network, settings: NeuralSettings, ids: Ids, priors: Priors | None
+        self,
+        network: Network,
+        settings: TrainingSettings,
+        ids: Ids,
+        priors: Priors | None,
+        batch: int,
+        team: Team,
     ) -> None:
-        self.network, self.ids, self.priors = network, ids, priors
+        self.network, self.ids, self.priors, self.team = network, ids, priors, team
         words, device = len(network.vocabulary), network.device
-        candidates = words if settings.softmax == "exact" else settings.negatives
-        self.sampler = Sampler(count_words(ids, words), candidates)
+        self.sampler = Sampler(count_words(ids, words), network.output.negatives or words)
         self.draw_probs = torch.from_numpy(self.sampler.probs).float().to(device)
-        self.optimiser = _optimiser(network, adaptive=settings.recipe == "adam")
+        self.autocasts = settings.autocast and product_type(device) == torch.bfloat16
+        self.kernels = network.output.kernels = _kernels(network, settings, team)
+        self.optimiser: Optimiser | GpuOptimiser
+        if self.kernels == "triton":
+            from lmduel.neural.kernels import gpu_optimiser
+
+            weights = network.embeddings(), network.dense_weights()
+            self.optimiser = gpu_optimiser.GpuOptimiser(*weights, settings.recipe == "adam")
+        else:
+            self.optimiser = Optimiser(network, settings, batch, team)
         # A tree's paths and an n-gram's priors are found by the host, in the middle of a step.
-        needs_host = settings.softmax == "tree" or priors is not None
-        self.replay = GraphReplay(device) if has_gpu_kernels(device) and not needs_host else None
+        needs_host = getattr(settings, "softmax", None) == "tree" or priors is not None
+        self.replay = GraphReplay(device) if self.kernels == "triton" and not needs_host else None
 
     @torch.enable_grad()  # whatever the caller has set
     def run(
@@ -43,27 +61,29 @@ class Stepper:
     ) -> Tensor:
         """The summed loss. `starts` is (steps, sequences), each of `length` events."""
         network, ids, device = self.network, self.ids, self.network.device
+        starts = self.team.share(starts)
         places = (starts[..., None] + np.arange(length)).reshape(len(starts), -1) % len(ids)
         drawn = None if self.sampler.takes_all else self.sampler.draw(rng, len(starts))
-        inputs = (
+        inputs: tuple[Any, ...] = (
             network.windows(ids, starts, length),
             upload(ids[places].astype(np.int64), device),
             None if drawn is None else upload(drawn, device),
             self._as_tensor(schedule),
-            network.body.hidden_state,
+            *network.hidden_state,
         )
+        own_rng = rng.spawn(self.team.size)[self.team.rank]
         for module in network.modules():
             if isinstance(module, Dropout):
-                module.rng = rng
+                module.rng = own_rng
         network.train()
-        with training_on(device, rng):
+        with training_on(device, int(own_rng.integers(2**63))):
             if self.replay:
-                total, network.body.hidden_state = self.replay(self._steps, *inputs)
+                total, *network.hidden_state = self.replay(self._steps, *inputs)
             else:
                 priors = [self.priors(at) for at in places] if self.priors else ()
-                total, network.body.hidden_state = self._steps(*inputs, priors)
+                total, *network.hidden_state = self._steps(*inputs, priors=priors)
         network.eval()
-        assert total is not None
+        self.team.add_up([total])
         return total
 
     def _as_tensor(self, schedule: list[Step]) -> Tensor:
@@ -78,26 +98,34 @@ class Stepper:
         targets: Tensor,  # (steps, events)
         drawn: Tensor | None,  # (steps, candidates), or None for every word
         schedule: Tensor,
-        hidden_state: Tensor | None,
+        *hidden_state: Tensor,
         priors: Sequence[Prior] = (),
-    ) -> tuple[Tensor, Tensor | None]:
+    ) -> list[Tensor]:
+        """The summed loss, and then the hidden state."""
         network, losses = self.network, []
-        network.body.hidden_state = hidden_state
+        network.hidden_state = list(hidden_state)
         for step in range(len(targets)):
-            hidden = network.body(network.embedding(windows[step]))
+            with self._autocast():
+                hidden = network(windows[step]).float()
             sample = None if drawn is None else Sample(drawn[step], self.draw_probs[drawn[step]])
             prior = priors[step] if priors else None
             loss = network.output.loss(hidden, targets[step], sample, prior)
             loss.backward()
             self.optimiser.step(schedule[step])
             losses.append(loss.detach())
-        return torch.stack(losses).sum(), network.body.hidden_state
+        return [torch.stack(losses).sum(), *network.hidden_state]
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        if not self.autocasts:
+            return nullcontext()
+        # A recorded graph must convert the weights anew at each step.
+        return torch.autocast(self.network.device.type, torch.bfloat16, cache_enabled=False)
 
 
-def _optimiser(network: Network, adaptive: bool) -> "Optimiser | GpuOptimiser":
-    dense = [weight for weight in network.body.parameters() if weight.numel()]
-    if not has_gpu_kernels(network.device):
-        return Optimiser(network.embeddings(), dense, adaptive)
-    from lmduel.neural.kernels.gpu_optimiser import GpuOptimiser
-
-    return GpuOptimiser(network.embeddings(), dense, adaptive)
+def _kernels(network: Network, settings: TrainingSettings, team: Team) -> Kernels:
+    if not settings.kernels:
+        return "plain"
+    # The optimiser in Triton has no Muon and no clipping, and works alone.
+    is_simple = settings.recipe != "muon" and not settings.clip and team.size == 1
+    has_our_layers = bool(network.embeddings())
+    return "triton" if is_simple and has_our_layers and has_gpu_kernels(network.device) else "fused"

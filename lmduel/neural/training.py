@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -17,14 +18,15 @@ from lmduel.errors import ModelError
 from lmduel.evaluation import perplexity, spread_sample
 from lmduel.model import Training
 from lmduel.neural.checkpoint import Checkpoint
-from lmduel.neural.devices import has_gpu_kernels
 from lmduel.neural.network import Network
+from lmduel.neural.parallel import ALONE, current_team
 from lmduel.neural.prior import Priors
 from lmduel.neural.schedule import scheduled
-from lmduel.neural.settings import NeuralSettings
+from lmduel.neural.settings import TrainingSettings
 from lmduel.neural.steps import Stepper
 
-_BLOCK_STEPS = 32
+_MOST_BLOCK_STEPS = 32
+_BLOCK_WORK = 2e10  # weights x events: about a second on a CPU, so that a budget can be kept
 _UNREAD_BLOCKS = 32  # reading a loss makes a GPU wait for the next block, so it is done seldom
 _PATIENCE = 2  # epochs without a gain on validation, after which the paper's recipe stops
 
@@ -42,7 +44,7 @@ class Trainer:
     def __init__(
         self,
         network: Network,
-        settings: NeuralSettings,
+        settings: TrainingSettings,
         data: Training,
         held_out_priors: Priors | None = None,
         priors_for: Callable[[Ids], Priors | None] = lambda ids: None,
@@ -51,40 +53,61 @@ class Trainer:
         self.network, self.settings, self.data = network, settings, data
         self.priors_for = priors_for
         self.log_probs = log_probs or network.log_probs
-        tokens, words = len(data.train), len(network.vocabulary)
-        self.plan = settings.planned(tokens, words)
-        self.length = min(network.body.sequence_length, self.plan.batch, tokens)
+        tokens = len(data.train)
+        self.plan = settings.planned(tokens, network.parameter_count())
+        self.length = min(network.sequence_length, self.plan.batch, tokens)
         self.sequences = min(self.plan.batch // self.length, tokens // self.length)
         self.steps_per_epoch = tokens // self.length // self.sequences
         self.steps = self.plan.epochs * self.steps_per_epoch
-        self.stepper = Stepper(network, settings, data.train, held_out_priors)
+        batch = self.sequences * self.length
+        work = batch * sum(weight.numel() for weight in network.dense_weights())
+        self.block_steps = int(np.clip(_BLOCK_WORK / (work + 1), 1, _MOST_BLOCK_STEPS))
+        # A batch with too few sequences to share is worked through whole by every process.
+        self.team = current_team()
+        sharing = self.team if self.sequences >= self.team.size else ALONE
+        self.stepper = Stepper(network, settings, data.train, held_out_priors, batch, sharing)
         self.weights = network.weights()
         self.best = {name: weight.clone() for name, weight in self.weights.items()}
         self.mean = {name: w.clone() for name, w in self.weights.items() if settings.average}
         self.record = Record()
-        kernels = "triton" if has_gpu_kernels(network.device) else network.device.type
-        self.checkpoint = Checkpoint(data.checkpoint, kernels)
+        kind = f"{network.device.type}-{self.stepper.kernels}-{self.team.size}"
+        self.checkpoint = Checkpoint(data.checkpoint, kind)
         self.earlier_seconds, self._began = 0.0, time.perf_counter()  # before a checkpoint; since
+        self._time_left = 1.0  # as a share of the budget
         self._next_starts: Array | None = None
         self._unread: list[tuple[Tensor, int]] = []  # blocks' losses, and their numbers of steps
 
-    def train(self) -> Record:
+    def train(self) -> dict[str, Any]:
+        """Leaves the network with the weights of its best epoch, and returns what was done."""
         self._resume()
-        while len(self.record.curve) < self.plan.epochs and not self._has_stalled():
+        while len(self.record.curve) < self.plan.epochs and not self._stops_early():
             self.train_epoch(len(self.record.curve))
             self._validate()
         _copy(self.best, self.weights)
         self.checkpoint.remove()
-        return self.record
+        details = self.plan.model_dump()
+        details |= {"best_epoch": self.record.best_epoch, "curve": self.record.curve}
+        if self.earlier_seconds:
+            details["earlier_seconds"] = self.earlier_seconds
+        if self._time_left <= 0 and self.record.steps < self.steps:
+            details["cut_short"] = self.record.steps / self.steps
+        if self.team.size > 1:
+            details["processes"] = self.team.size
+        return details
 
     def train_epoch(self, epoch: int) -> None:
         """Or the rest of it, after a checkpoint."""
         starts = self._starts(epoch) if self._next_starts is None else self._next_starts
         while (done := self.record.steps - epoch * len(starts)) < len(starts):
             progress.report(f"epoch {epoch + 1}", self.record.steps / self.steps)
-            self.train_block(starts[done : done + _BLOCK_STEPS])
+            self.train_block(starts[done : done + self.block_steps])
             self._keep_average()
-            if self.checkpoint.is_due():
+            seconds, is_due = self.team.from_first((self._seconds(), self.checkpoint.is_due()))
+            if self.data.time_budget:
+                self._time_left = 1 - seconds / self.data.time_budget
+            if self._time_left <= 0:
+                break
+            if is_due:
                 self._save()
         # Shuffled now, while a GPU is still busy with this epoch.
         self._next_starts = self._starts(epoch + 1) if epoch + 1 < self.plan.epochs else None
@@ -95,7 +118,7 @@ class Trainer:
         rng = np.random.default_rng([self.data.seed, 0, epoch])
         tokens, shape = len(self.data.train), (self.steps_per_epoch, self.sequences)
         starts = np.arange(tokens // self.length, dtype=np.int32) * self.length
-        if self.network.body.recurrent:
+        if self.network.recurrent:
             starts = starts[: math.prod(shape)].reshape(shape[::-1]).T
         else:
             rng.shuffle(starts)
@@ -106,12 +129,24 @@ class Trainer:
         done = self.record.steps
         rng = np.random.default_rng([self.data.seed, 1, done])
         schedule = [
-            scheduled(self.settings, self.plan, done + k, self.steps) for k in range(len(starts))
+            scheduled(self.settings, self.plan, step, self.steps, self._left_after(step))
+            for step in range(done, done + len(starts))
         ]
         self._unread.append((self.stepper.run(starts, self.length, schedule, rng), len(starts)))
         self.record.steps += len(starts)
         if self.network.device.type == "cpu" or len(self._unread) == _UNREAD_BLOCKS:
             self._read_losses()
+
+    def _left_after(self, steps: int) -> float:
+        """The share of training that is to come.
+
+        A budget that will run out takes over in its second half, so that the learning rate has
+        fallen by then. One that is ample changes nothing.
+        """
+        return min(1 - steps / self.steps, 2 * self._time_left)
+
+    def _seconds(self) -> float:
+        return self.earlier_seconds + time.perf_counter() - self._began
 
     def _read_losses(self) -> None:
         for total, steps in self._unread:
@@ -129,7 +164,7 @@ class Trainer:
             embedding.apply_scale()
 
     def _keep_average(self) -> None:
-        if self.record.steps > (1 - self.settings.average) * self.steps:
+        if self._left_after(self.record.steps) < self.settings.average:
             self._apply_scales()
             self.record.averaged += 1
             for name, mean in self.mean.items():
@@ -142,7 +177,8 @@ class Trainer:
         record, network, valid = self.record, self.network, self.data.valid
         if record.averaged:
             _swap(self.mean, self.weights)
-        point = {"epoch": len(record.curve) + 1, "train_loss": record.loss / self.steps_per_epoch}
+        steps = record.steps - len(record.curve) * self.steps_per_epoch
+        point = {"epoch": len(record.curve) + 1, "train_loss": record.loss / max(steps, 1)}
         size = 2e8 / len(network.vocabulary)
         if len(valid):
             sample = valid[spread_sample(len(valid), int(np.clip(size, 4000, 20_000)))]
@@ -152,18 +188,18 @@ class Trainer:
         shown = valid if len(valid) else self.data.train
         sample = shown[spread_sample(len(shown), int(np.clip(size / 5, 1000, 4000)))]
         point["accuracy"] = network.accuracy(sample, self.priors_for(sample))
-        record.curve.append(point)
+        record.curve.append(self.team.from_first(point))
         losses = [point.get("valid_loss", -point["epoch"]) for point in record.curve]
         if not record.best_epoch or losses[-1] < losses[record.best_epoch - 1]:
             record.best_epoch = len(losses)
             _copy(self.weights, self.best)
         if record.averaged:
             _swap(self.mean, self.weights)
-        record.loss, network.body.hidden_state = 0.0, None
+        record.loss, network.hidden_state = 0.0, []
 
-    def _has_stalled(self) -> bool:
+    def _stops_early(self) -> bool:
         stale = len(self.record.curve) - self.record.best_epoch
-        return self.settings.recipe == "paper" and stale >= _PATIENCE
+        return self._time_left <= 0 or (self.settings.recipe == "paper" and stale >= _PATIENCE)
 
     def _state(self) -> list[Tensor]:
         copies = *self.weights.values(), *self.best.values(), *self.mean.values()
@@ -172,21 +208,22 @@ class Trainer:
     def _save(self) -> None:
         self._read_losses()
         scales = [embedding.scale for embedding in self.network.embeddings()]
-        tensors = self._state()
-        if self.network.body.hidden_state is not None:
-            tensors.append(self.network.body.hidden_state)
-        seconds = self.earlier_seconds + time.perf_counter() - self._began
-        self.checkpoint.save(tensors, [asdict(self.record), scales, seconds])
+        hidden_states = self.team.from_all([one.cpu() for one in self.network.hidden_state])
+        if self.team.rank == 0:
+            tensors = self._state() + [one for state in hidden_states for one in state]
+            self.checkpoint.save(tensors, [asdict(self.record), scales, self._seconds()])
 
     def _resume(self) -> None:
-        if not (saved := self.checkpoint.load()):
+        if not (saved := self.team.from_first(self.checkpoint.load())):
             return
         tensors, (record, scales, self.earlier_seconds) = saved
         self.record = Record(**record)
         for ours, theirs in zip(self._state(), tensors, strict=False):
             ours.copy_(theirs)
-        for hidden_state in tensors[len(self._state()) :]:
-            self.network.body.hidden_state = hidden_state.to(self.network.device)
+        hidden_states = tensors[len(self._state()) :]
+        size = len(hidden_states) // self.team.size
+        own = hidden_states[self.team.rank * size :][:size]
+        self.network.hidden_state = [one.to(self.network.device) for one in own]
         for embedding, scale in zip(self.network.embeddings(), scales, strict=True):
             embedding.scale = scale
 

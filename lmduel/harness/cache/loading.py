@@ -18,8 +18,9 @@ from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.corpora.vocabulary import UnknownIs, Vocabulary
 from lmduel.harness.cache.saving import unpack
-from lmduel.harness.specs.registry import MIXTURES, WIDENED, is_ours, stored_name
+from lmduel.harness.specs.registry import ADAPTED, MIXTURES, WIDENED, is_ours, stored_name
 from lmduel.model import HIGHEST_ORDER, Model, State
+from lmduel.neural.family import NeuralModel
 
 
 def load_model(path: PathLike) -> Model:
@@ -92,8 +93,11 @@ def _check_family(family: str, model: Model, state: State) -> None:
         _probabilities(state, "weights", seen.bin_count, seen.trie.order + 1)
     elif family == "cache":
         _probabilities(state, "unigram", size)
-    elif family in ("nplm", "lbl", "lstm", "residual"):
+    elif family in ("nplm", "lbl", "lstm", "transformer", "residual"):
         _check_network(family, model, state)
+    elif family == ADAPTED:
+        _require(len(model.parts) == 1 and isinstance(model.parts[0], NeuralModel), "parts")
+        _check_finite(state)
 
 
 def _check_trie(state: State, size: int) -> None:
@@ -153,12 +157,16 @@ def _check_widened(model: Model, state: State) -> None:
         _probabilities(state, "escape", 1)
 
 
+def _check_finite(state: State) -> None:
+    for name, weight in state.items():
+        _require(np.isfinite(weight).all(), name)
+
+
 def _check_network(family: str, model: Model, state: State) -> None:
     """Without torch. The other shapes are checked when the network is built."""
     size = len(model.vocabulary)
     _array(state, "features.weight", np.float32, size + 1, dict(model.settings)["m"])
-    for name, weight in state.items():
-        _require(np.isfinite(weight).all(), name)
+    _check_finite(state)
     if "start_word" in state:
         _array(state, "start_word", np.int64, 1)
         _within(state, "start_word", 0, size)

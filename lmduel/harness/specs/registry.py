@@ -23,10 +23,11 @@ FAMILIES = {
     "skip": "baselines.skip:SkipNgram",
     "arpa": "baselines.arpa.imported:ImportedArpa",
     "kenlm": "baselines.arpa.kenlm_model:KenlmModel",
-    "nplm": "neural.families:Nplm",
-    "lbl": "neural.families:LogBilinear",
-    "lstm": "neural.families:Lstm",
-    "residual": "neural.families:ResidualNplm",
+    "nplm": "neural.nplm_families:Nplm",
+    "lbl": "neural.nplm_families:LogBilinear",
+    "lstm": "neural.lstm:Lstm",
+    "transformer": "neural.transformer:Transformer",
+    "residual": "neural.nplm_families:ResidualNplm",
 }
 MIXTURES = {
     "@tuned": "mixtures.linear:Mixture",
@@ -34,10 +35,12 @@ MIXTURES = {
     "@context": "mixtures.context:ContextMixture",
 }
 WIDENED = "@never-seen"  # the name that model files know it by
+ADAPTED = "@adapted"  # a network with `cache=` or `dynamic=`
 OUTSIDE = "scores"  # made elsewhere, so there is no model
 _OURS = FAMILIES | MIXTURES
 _OURS |= {
     WIDENED: "mixtures.widened:Widened",
+    ADAPTED: "neural.adapted:Adapted",
     "@backoff": "baselines.ngrams.backoff:BackoffModel",
 }
 ENTRY_POINTS = "lmduel.models"

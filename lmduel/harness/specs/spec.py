@@ -16,9 +16,11 @@ from lmduel.corpora.options import RowOptions
 from lmduel.corpora.pieces import is_built_in
 from lmduel.errors import InputError, first_problem
 from lmduel.harness.outside_scores import OutsideSettings
-from lmduel.harness.specs.registry import MIXTURES, OUTSIDE, WIDENED, family_class
+from lmduel.harness.specs.registry import ADAPTED, MIXTURES, OUTSIDE, WIDENED, family_class
 from lmduel.mixtures.linear import MixtureSettings
 from lmduel.model import Kind, Model, Settings, spec_text
+from lmduel.neural.adapted import AdaptationSettings
+from lmduel.neural.family import NeuralModel
 
 _LEAF = re.compile(r"""(?:(?P<file>"[^"]+\.py"|.+?\.py):)?(?P<name>[\w-]+)\s*(?::(?P<keys>.*))?""")
 _WEIGHTED = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d+)?)\s*\*(.*)", re.DOTALL)
@@ -80,9 +82,14 @@ class Spec:
     def is_ensemble(self) -> bool:
         return self.is_mixture and self.parts[-1].member > 0
 
+    @property
+    def unadapted(self) -> "Spec":
+        """Itself, or the network that it adapts."""
+        return self.parts[0] if self.family == ADAPTED else self
+
     @cached_property
     def kind(self) -> Kind:
-        if self.family == WIDENED or self.is_ensemble:
+        if self.family in (WIDENED, ADAPTED) or self.is_ensemble:
             return self.parts[0].kind
         if not self.is_mixture:
             return getattr(self.settings, "kind", None) or self.model.kind
@@ -138,9 +145,11 @@ class Spec:
             terms = [part._as_part() for part in self.parts]
             terms = [f"{w}*{term}" if w else term for w, term in zip(weights, terms, strict=True)]
             return "+".join(terms) + self.family.replace("@tuned", "")
-        file, _, name = self.family.rpartition(":")
-        family = f'"{file}":{name}' if re.search(r"[^\w./-]", file) else self.family
-        return spec_text(family, self.settings.model_dump(mode="json") | self.row.given())
+        model = self.unadapted
+        file, _, name = model.family.rpartition(":")
+        family = f'"{file}":{name}' if re.search(r"[^\w./-]", file) else model.family
+        keys = model.settings.model_dump(mode="json") | self.settings.model_dump(mode="json")
+        return spec_text(family, keys | self.row.given())
 
 
 def parse(text: str, folder: Path = Path(), changes: dict[str, Any] | None = None) -> Spec:
@@ -195,9 +204,13 @@ def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
     if not members.isdecimal() or not 1 <= int(members) <= _MOST_MEMBERS:
         raise InputError(f"{text}: ensemble={members} must be from 1 to {_MOST_MEMBERS}")
     # A user's model may have a key of the same name, which is then its own.
-    row_keys = keys.keys() & RowOptions.model_fields.keys() - kind.model_fields.keys()
+    shared = keys.keys() - kind.model_fields.keys()
+    row_keys = shared & RowOptions.model_fields.keys()
+    is_network = model is not None and issubclass(model, NeuralModel)
+    adapting_keys = shared & AdaptationSettings.model_fields.keys() if is_network else ()
     try:
         row = _validated(RowOptions, {key: keys.pop(key) for key in row_keys})
+        adaptation = _validated(AdaptationSettings, {key: keys.pop(key) for key in adapting_keys})
         settings = _validated(kind, keys)
     except InputError as error:
         raise InputError(f"{text}: {error}") from None
@@ -206,10 +219,14 @@ def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
     parts = tuple(map(parse, settings.builds_on()))
     if keys_of_parts := [key for part in parts for key in part.row.given()]:
         raise InputError(f"{text}: {keys_of_parts[0]} is a key of the whole row; move it there")
-    spec = Spec(family, settings, parts, row=_row_within(folder, row))
-    if int(members) == 1:
-        return spec
-    return mixture([replace(spec, member=k) for k in range(int(members))], [1] * int(members))
+    row = _row_within(folder, row)
+    specs = [Spec(family, settings, parts, member, row) for member in range(int(members))]
+    if adaptation.cache or adaptation.dynamic:
+        specs = [
+            Spec(ADAPTED, adaptation, (replace(one, row=RowOptions()),), one.member, row)
+            for one in specs
+        ]
+    return specs[0] if len(specs) == 1 else mixture(specs, [1] * len(specs))
 
 
 def _validated(kind: type[Keys], keys: dict[str, Any]) -> Keys:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-Tensors = Sequence[Tensor | None]
+Inputs = Sequence[Tensor | None]
+Function = Callable[..., list[Tensor]]
 
 
 class _Recording(NamedTuple):
     graph: torch.cuda.CUDAGraph
-    inputs: Tensors
-    outputs: Tensors
+    inputs: Inputs
+    outputs: list[Tensor]
 
 
 class GraphReplay:
@@ -29,7 +30,7 @@ class GraphReplay:
         self.pool = torch.cuda.graph_pool_handle()  # the graphs never overlap, so they share memory
         self.recordings: dict[object, _Recording | None] = {}
 
-    def __call__(self, function: Callable[..., Tensors], *inputs: Tensor | None) -> Tensors:
+    def __call__(self, function: Function, *inputs: Tensor | None) -> list[Tensor]:
         shapes = tuple(None if tensor is None else tensor.shape for tensor in inputs)
         if shapes not in self.recordings:
             self.recordings[shapes] = None
@@ -40,9 +41,9 @@ class GraphReplay:
             if recorded is not None and tensor is not None:
                 recorded.copy_(tensor)
         recording.graph.replay()
-        return _cloned(recording.outputs)
+        return [output.clone() for output in recording.outputs]
 
-    def _record(self, function: Callable[..., Tensors], inputs: Tensors) -> _Recording:
+    def _record(self, function: Function, inputs: Inputs) -> _Recording:
         graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
         gc.disable()  # freeing an earlier training's graph would spoil this recording
         try:
@@ -53,5 +54,5 @@ class GraphReplay:
                 gc.enable()
 
 
-def _cloned(tensors: Tensors) -> Tensors:
+def _cloned(tensors: Inputs) -> Inputs:
     return [None if tensor is None else tensor.clone() for tensor in tensors]

@@ -1,35 +1,38 @@
 """The softmax output layer. However it was trained, it scores over the whole vocabulary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from lmduel._util.arrays import Floats
-from lmduel._util.threads import spans
-from lmduel.neural.devices import has_gpu_kernels
+from lmduel._util.arrays import Array, Floats
+from lmduel.model import Model
 from lmduel.neural.embedding import OUTPUT_EPSILON, Embedding
 from lmduel.neural.kernels import fused_softmax
-from lmduel.neural.kernels.blocked_loss import BlockedLoss, block_rows
+from lmduel.neural.kernels.blocked_loss import BlockedLoss
 from lmduel.neural.output.cross_entropy import sampled_cross_entropy
+from lmduel.neural.output.layer import OutputLayer
 from lmduel.neural.output.sampler import Sample
 from lmduel.neural.prior import Prior
 
 _FEW_LOGITS = 1 << 21  # up to here a GPU takes the plain loss, which launches fewer kernels
 
 
-class Softmax(nn.Module):
-    def __init__(self, words: int, vectors: Embedding) -> None:
+class Softmax(OutputLayer):
+    def __init__(self, words: int, vectors: Embedding, negatives: int | None = None) -> None:
         super().__init__()
-        self.words, self.vectors = words, vectors
+        self.words, self.vectors, self.negatives = words, vectors, negatives
         self.bias = Embedding(words, 1, decays=False, epsilon=OUTPUT_EPSILON)
+
+    def start_as_unigram(self, counts: Array, parts: Sequence[Model]) -> None:
+        self.bias.weight[:, 0] = torch.from_numpy(np.log(counts / counts.sum()))
 
     def loss(
         self, hidden: Tensor, targets: Tensor, sample: Sample | None, prior: Prior | None
     ) -> Tensor:
         """The summed -log p, with the partition sum over a sample, or else over every word."""
-        if sample is None and prior is None and has_gpu_kernels(hidden.device):
+        if sample is None and prior is None and self.kernels == "triton":
             from lmduel.neural.kernels import gpu_loss
 
             if hidden.shape[1] <= gpu_loss.WIDEST:
@@ -40,7 +43,7 @@ class Softmax(nn.Module):
         if sample:
             bias = bias - sample.probs.log()
         operands = hidden, target_logit, self.vectors(words), bias, targets, words, prior
-        if hidden.is_cuda and len(hidden) * len(words) <= _FEW_LOGITS:
+        if self.kernels == "plain" or (hidden.is_cuda and len(hidden) * len(words) <= _FEW_LOGITS):
             return sampled_cross_entropy(*operands)
         return BlockedLoss.apply(*operands)
 
@@ -50,14 +53,7 @@ class Softmax(nn.Module):
     def logits(self, hidden: Tensor) -> Tensor:
         return torch.addmm(self.bias.weight[:, 0], hidden, self.vectors.weight[: self.words].T)
 
-    def distributions(self, hidden: Tensor, prior: Prior | None = None) -> Tensor:
-        return self._with_prior(self.logits(hidden), 0, prior).cpu().double().softmax(dim=1)
-
-    def likeliest(self, hidden: Tensor, prior: Prior | None) -> Tensor:
-        return self._with_prior(self.logits(hidden), 0, prior).argmax(dim=1).cpu()
-
     def scorer(self, events: int) -> Callable[[Tensor, Tensor], Floats]:
-        """(hidden, targets) -> exact log-probabilities, while the weights stay as they are."""
         weight = self.vectors.weight[: self.words]
         is_large = fused_softmax.pays_off(*weight.shape) and events >= fused_softmax.BLOCK
         if not (weight.is_cpu and is_large):
@@ -72,17 +68,3 @@ class Softmax(nn.Module):
             return scores
 
         return score
-
-    def log_probs(self, hidden: Tensor, targets: Tensor, prior: Prior | None = None) -> Floats:
-        scores = hidden.new_empty(len(hidden))
-        for low, high in spans(0, len(hidden), block_rows(self.words, hidden.device)):
-            logits = self._with_prior(self.logits(hidden[low:high]), low, prior)
-            logits -= logits.amax(dim=1, keepdim=True)
-            target_logit = logits.gather(1, targets[low:high, None])[:, 0]
-            scores[low:high] = target_logit - logits.exp_().sum(dim=1).log()
-        return scores.cpu().double().numpy()
-
-    def _with_prior(self, logits: Tensor, low: int, prior: Prior | None) -> Tensor:
-        if prior:
-            logits += prior(low, low + len(logits), torch.arange(self.words)).to(logits).log_()
-        return logits

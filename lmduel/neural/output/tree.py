@@ -4,21 +4,23 @@ The tree is a Huffman code over word classes, and then over the words of each cl
 """
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.arrays import Array, Floats
+from lmduel.baselines.classes.model import Clusters
+from lmduel.model import Model
 from lmduel.neural.embedding import Embedding
 from lmduel.neural.kernels.tree import leaf_probs
-from lmduel.neural.output.sampler import Sample
+from lmduel.neural.output.layer import OutputLayer
 from lmduel.neural.prior import Prior
 
 
-class TreeSoftmax(nn.Module):
+class TreeSoftmax(OutputLayer):
     """Nodes below `words` are leaves. Inner node `words + k` chooses by row k of the weights."""
 
     children_of: Tensor
@@ -30,8 +32,10 @@ class TreeSoftmax(nn.Module):
         self.register_buffer("children_of", torch.zeros(words - 1, 2, dtype=torch.int64))
         self._paths: tuple[Array, Array] | None = None
 
-    def grow(self, counts: Array, classes: Ids) -> None:
-        """Build the tree, with biases that make it the unigram model."""
+    def start_as_unigram(self, counts: Array, parts: Sequence[Model]) -> None:
+        """This builds the tree too."""
+        assert isinstance(parts[0], Clusters)
+        classes = parts[0].classes
         mass, joined = counts.tolist(), []
 
         def join(nodes: list[int]) -> int:
@@ -70,10 +74,9 @@ class TreeSoftmax(nn.Module):
         logits = products.sum(1) + self.bias(row)[:, 0]
         return place, functional.logsigmoid(side * logits)
 
-    def loss(
-        self, hidden: Tensor, targets: Tensor, sample: Sample | None, prior: Prior | None
-    ) -> Tensor:
-        return -self._choices(hidden, targets)[1].sum()
+    def exact_log_probs(self, hidden: Tensor, targets: Tensor, prior: Prior | None) -> Tensor:
+        place, logs = self._choices(hidden, targets)
+        return logs.new_zeros(len(hidden)).index_add(0, place, logs)
 
     def scorer(self, events: int) -> Callable[[Tensor, Tensor], Floats]:
         def score(hidden: Tensor, targets: Tensor) -> Floats:

@@ -1,20 +1,9 @@
-"""What lies between the embedding and the output layer."""
+"""Dropout that is cheap on a CPU."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-
-class Body(nn.Module):
-    """Maps (sequences, context_length - 1 + length, m) to (sequences x length, width)."""
-
-    width: int
-    context_length: int  # how many earlier words an event is shown
-    # Consecutive events that train together; 1 also stops the window at a sentence's start.
-    sequence_length = 1
-    recurrent = False  # whether `hidden_state` passes from one call to the next
-    hidden_state: Tensor | None = None
 
 
 class Dropout(nn.Module):
@@ -34,6 +23,6 @@ class Dropout(nn.Module):
         size, slack = values.numel(), 1 << 20
         if len(self.masks) < size + slack:
             kept = np.random.default_rng(0).random(size + slack, np.float32) >= self.p
-            self.masks = torch.from_numpy(kept).to(values) / (1 - self.p)
+            self.masks = torch.from_numpy(kept).to(values.device) / (1 - self.p)
         start = int(self.rng.integers(slack))
         return values * self.masks[start : start + size].view(values.shape)

@@ -1,0 +1,91 @@
+"""A trained network that adapts to the text it scores: `cache=` and `dynamic=` on any network.
+
+The network is a part, so it is trained once for all the rows that use it.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from lmduel._util.arrays import Floats, Ids
+from lmduel._util.tensorfile import refusing_damage
+from lmduel.model import Kind, Model, Settings, State, Training
+from lmduel.neural.family import NeuralModel
+
+if TYPE_CHECKING:
+    from lmduel.neural.reading import Reading
+
+
+class AdaptationSettings(Settings):
+    cache: int = Field(default=0, ge=0, le=100_000)  # how many hidden states it remembers
+    dynamic: bool = False
+
+
+class Adapted(Model):
+    settings: AdaptationSettings
+    kind: Kind = "neural"
+    needs_valid = True
+    _last: "Reading | None" = None  # of the last history, which the next one often continues
+
+    @property
+    def base(self) -> NeuralModel:
+        assert isinstance(self.parts[0], NeuralModel)
+        return self.parts[0]
+
+    def fit(self, data: Training) -> None:
+        from lmduel.neural.adaptation import tuned_cache, tuned_learning
+
+        self.parts, self.arrays, learning = list(data.parts), State(), None
+        self.move_to(data.device)
+        if self.settings.dynamic:
+            learning = tuned_learning(self.base, data.train, data.valid)
+            self.details["dynamic_rate"] = learning.rate
+            self.arrays["rate"] = np.array([learning.rate])
+            for number, size in enumerate(learning.step_sizes):
+                self.arrays[f"step_sizes.{number}"] = size.cpu().contiguous().numpy()
+        if self.settings.cache:
+            tuned = tuned_cache(self.base, learning, self.settings.cache, data.train, data.valid)
+            self.arrays["centre"], self.arrays["coefficients"] = (t.cpu().numpy() for t in tuned)
+            self.details["cache_coefficients"] = self.arrays["coefficients"].tolist()
+        self.details["device"] = self.base.network.device_name()
+
+    @refusing_damage("the network's adaptation cannot be built from its file")
+    def _new_reading(self) -> "Reading":
+        import torch
+
+        from lmduel.neural.neural_cache import NeuralCache
+        from lmduel.neural.reading import Learning, Reading
+
+        network, learning, cache = self.base.network, None, None
+        tensors = {k: torch.from_numpy(v).to(network.device) for k, v in self.arrays.items()}
+        if self.settings.dynamic:
+            sizes = [
+                tensors[f"step_sizes.{number}"].view(weight.shape)
+                for number, weight in enumerate(network.parameters())
+            ]
+            learning = Learning(float(tensors["rate"]), sizes)
+        if self.settings.cache:
+            cache = NeuralCache(self.settings.cache, tensors["centre"], tensors["coefficients"])
+        return Reading(self.base, learning, cache)
+
+    def log_probs(self, ids: Ids) -> Floats:
+        return self._new_reading().log_probs(ids)
+
+    def distribution(self, history: Ids) -> Floats:
+        reading, self._last = self._last, None  # an interrupted reading is of no use
+        if not (reading and reading.can_continue_to(history)):
+            reading = self._new_reading()
+        probs = reading.distribution(history)
+        self._last = reading
+        return probs
+
+    def state(self) -> State:
+        return self.arrays
+
+    def restore(self, state: State) -> None:
+        self.arrays = {name: array.copy() for name, array in state.items()}  # not the file's
+
+    def move_to(self, device: str) -> None:
+        super().move_to(device)
+        self._last = None
