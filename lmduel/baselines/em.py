@@ -4,22 +4,30 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Floats
 from lmduel._util.compiled import kernel
+from lmduel.baselines.newton import newton_weights
 
 NO_VALIDATION = "too little text to hold any out, so the weights are fixed and equal"
 
 
-def tune_weights(probs: Floats) -> Floats:
-    """The weights that make (events, parts) probabilities most likely. None is ever zero."""
+def tune_weights(probs: Floats, head_start: bool = False) -> Floats:
+    """The weights that make (events, parts) probabilities most likely. None is ever zero.
+
+    A head start climbs to the same maximum far sooner, but stops at other digits. Only
+    cross-fitting takes it, so that a fitted model's figures stay those of stored baselines.
+    """
     equal = np.full(probs.shape[1], 1 / probs.shape[1])
-    return _expectation_maximisation(np.ascontiguousarray(probs), equal, 1.0)
+    return _likeliest(np.ascontiguousarray(probs), equal, 1.0, head_start)
 
 
-def tune_weights_by_bin(probs: Floats, bins: Array, size: int) -> Floats:
+def tune_weights_by_bin(probs: Floats, bins: Array, size: int, head_start: bool = False) -> Floats:
     """One row of weights for each bin. A bin with few events stays near the overall weights."""
-    overall = tune_weights(probs)
-    return np.array(
-        [_expectation_maximisation(probs[bins == q], overall, 5.0) for q in range(size)]
-    )
+    overall = tune_weights(probs, head_start)
+    return np.array([_likeliest(probs[bins == q], overall, 5.0, head_start) for q in range(size)])
+
+
+def _likeliest(probs: Floats, prior: Floats, prior_events: float, head_start: bool) -> Floats:
+    start = newton_weights(probs, prior_events * prior) if head_start else prior
+    return _expectation_maximisation(probs, start, prior, prior_events)
 
 
 def with_escape(log_probs: Floats, places: Array, escape: float) -> Floats:
@@ -42,9 +50,11 @@ def tune_escape(log_probs: Floats, places: Array) -> float:
 
 
 @kernel
-def _expectation_maximisation(probs: Floats, prior: Floats, prior_events: float) -> Floats:
+def _expectation_maximisation(
+    probs: Floats, start: Floats, prior: Floats, prior_events: float
+) -> Floats:
     events, parts = probs.shape
-    weights, shares = prior.copy(), prior.copy()
+    weights, shares = start.copy(), prior.copy()
     for _ in range(2000):
         for part in range(parts):
             shares[part] = 0.0

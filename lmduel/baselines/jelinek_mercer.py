@@ -8,7 +8,8 @@ never saw, f is that of the next shorter one.
 
 import numpy as np
 
-from lmduel._util.arrays import Floats
+from lmduel._util.arrays import Floats, Ids
+from lmduel.baselines.cross_fitting import TunedOnValidation, outside_each_fold
 from lmduel.baselines.em import NO_VALIDATION, tune_weights_by_bin
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.baselines.ngrams.model import NgramModel, OrderSettings
@@ -16,7 +17,7 @@ from lmduel.baselines.ngrams.trie import ABSENT, Match
 from lmduel.model import State, Training
 
 
-class JelinekMercer(NgramModel):
+class JelinekMercer(NgramModel, TunedOnValidation):
     settings: OrderSettings
     needs_valid = True
 
@@ -39,6 +40,16 @@ class JelinekMercer(NgramModel):
 
     def score(self, match: Match) -> Floats:
         return np.log((self._terms(match) * self.weights[self.seen.bins(match)].T).sum(axis=0))
+
+    def log_probs_by_fold(self, valid: Ids) -> Floats:
+        match = self.seen.match(valid, self.vocabulary)
+        terms, bins, by_fold = self._terms(match).T, self.seen.bins(match), []
+        for rest in outside_each_fold(len(valid)):
+            weights = tune_weights_by_bin(
+                terms[rest], bins[rest], self.seen.bin_count, head_start=True
+            )
+            by_fold.append(np.log((terms * weights[bins]).sum(axis=1)))
+        return np.stack(by_fold)
 
     def state(self) -> State:
         return self.seen.state() | {"weights": self.weights}

@@ -13,15 +13,19 @@ class BinnedMixture(Mixture):
     def fit(self, data: Training) -> None:
         super().fit(data)
         self.seen = Frequencies.of(data.train, self.vocabulary, 3)
-        probs, bins = part_probs(data), self._bins(data.valid)
+        probs, bins = part_probs(data), self.features(data.valid, data.lines_alone)
         self.weights = tune_weights_by_bin(probs, bins, self.seen.bin_count)
         self.details["weights_by_bin"] = self.weights.tolist()
 
-    def _bins(self, ids: Ids) -> Array:
+    def features(self, ids: Ids, lines_alone: bool) -> Array:
+        """The bins. A context never reaches past the start of its line."""
         return self.seen.bins(self.seen.match(ids, self.vocabulary))
 
-    def weights_along(self, ids: Ids) -> Floats:
-        return self.weights[self._bins(ids)]
+    def weights_for(self, features: Array) -> Floats:
+        return self.weights[features]
+
+    def retune(self, features: Array, probs: Floats) -> None:
+        self.weights = tune_weights_by_bin(probs, features, self.seen.bin_count, head_start=True)
 
     def state(self) -> State:
         return super().state() | self.seen.state()

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from lmduel._util.arrays import Floats, Ids
-from lmduel.model import Model
+from lmduel.model import Model, Scored
 
 
 class Combination(Model):
@@ -14,8 +14,14 @@ class Combination(Model):
     kept: Sequence[int] | None = None  # which of the parts it uses; None for all
 
     @abstractmethod
-    def combine(self, ids: Ids, scores: Sequence[Floats]) -> Floats:
+    def combine(self, ids: Ids, scores: Sequence[Floats], lines_alone: bool = False) -> Floats:
         """Its log-probabilities of a text, from those of the parts that it kept."""
+
+    @abstractmethod
+    def combine_by_fold(
+        self, valid: Ids, parts_by_fold: Sequence[Sequence[Scored]], lines_alone: bool
+    ) -> Floats:
+        """(folds, events): as if it had been fitted without each fold. It stays as it is."""
 
     def as_parts_see(self, ids: Ids) -> Ids:
         return ids

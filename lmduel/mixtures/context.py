@@ -26,14 +26,20 @@ class ContextMixture(Mixture):
         self.seen = Frequencies.of(data.train, self.vocabulary, _ORDER)
         counts = self.seen.count[self.seen.trie.level(1)]
         self.common = np.argsort(-counts, kind="stable")[:_COMMON_WORDS]
-        features = self._features(data.valid)
+        self._fit_coefficients(self.features(data.valid, data.lines_alone), part_probs(data))
+
+    def retune(self, features: Array, probs: Floats) -> None:
+        super().retune(features, probs)
+        self._fit_coefficients(features, probs)
+
+    def _fit_coefficients(self, features: Array, probs: Floats) -> None:
         self.centre = features.sum(axis=0, dtype=np.float64) / max(len(features), 1)
         self.centre[0] = 0
         self.coefficients = np.zeros((features.shape[1], len(self.weights)))
         if len(features):
-            self._optimise(features, part_probs(data))
+            self._optimise(features, probs)
 
-    def _features(self, ids: Ids) -> Array:
+    def features(self, ids: Ids, lines_alone: bool) -> Array:
         match = self.seen.match(ids, self.vocabulary)
         columns: list[Array] = [np.ones(len(ids))]
         for contexts, count in zip(
@@ -41,13 +47,22 @@ class ContextMixture(Mixture):
         ):
             followers = self.seen.trie.first[contexts + 1] - self.seen.trie.first[contexts]
             columns += [count > 0, np.log1p(count) / 3, np.log1p(followers * (count > 0)) / 3]
-        for key in context_keys(ids, _ORDER)[1:]:
+        for keys in self._context_keys(ids, lines_alone):
             for span in _SPANS:
-                recent = faded_counts(key[:-1], span)
+                recent = faded_counts(keys, span)
                 columns += [recent / (recent + 0.1), np.log1p(recent) / 2]
         before = np.r_[self.vocabulary.eos, ids][:-1]
         columns += [before == word for word in self.common]
         return np.array(columns, np.float32).T
+
+    def _context_keys(self, ids: Ids, lines_alone: bool) -> list[Array]:
+        """For each length, a number for the context of each event."""
+        by_length = [keys[:-1] for keys in context_keys(ids, _ORDER)[1:]]
+        if not lines_alone:
+            return by_length
+        # The same words in another line are then another context, and are not counted.
+        line = np.cumsum(np.r_[False, ids == self.vocabulary.eos][:-1], dtype=np.int64)
+        return [np.unique(line << 32 | keys, return_inverse=True)[1] for keys in by_length]
 
     def _weights(self, features: Array) -> Floats:
         logits = (features - self.centre) @ self.coefficients + np.log(self.weights)
@@ -71,9 +86,9 @@ class ContextMixture(Mixture):
                 _LEARNING_RATE * (1 - step / _STEPS) * mean / (np.sqrt(square) + 1e-9)
             )
 
-    def weights_along(self, ids: Ids) -> Floats:
-        features = self._features(ids)
-        blocks = [self._weights(features[low:high]) for low, high in spans(0, len(ids), 1 << 16)]
+    def weights_for(self, features: Array) -> Floats:
+        bounds = spans(0, len(features), 1 << 16)
+        blocks = [self._weights(features[low:high]) for low, high in bounds]
         return np.concatenate([np.empty((0, len(self.weights))), *blocks])
 
     def state(self) -> State:

@@ -1,15 +1,17 @@
 """Linear interpolation of models that share a vocabulary."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from lmduel._util.arrays import Array, Floats, Ids
+from lmduel.baselines.cross_fitting import outside_each_fold
 from lmduel.baselines.em import NO_VALIDATION, tune_weights
 from lmduel.evaluation import mix, perplexity
 from lmduel.mixtures.combination import Combination
-from lmduel.model import Settings, State, Training, line_by_line
+from lmduel.model import Scored, Settings, State, Training, line_by_line
 
 
 class MixtureSettings(Settings):
@@ -36,16 +38,38 @@ class Mixture(Combination):
             curve = [(w, perplexity(np.log(probs @ [w, 1 - w] + 1e-300))) for w in shares]
             self.details["weight_curve"] = curve
 
-    def weights_along(self, ids: Ids) -> Floats:
-        """Weights for each event, from the events before it: (events or 1, parts)."""
+    def features(self, ids: Ids, lines_alone: bool) -> Array:
+        """For each event, all that its weights know of the events before it."""
+        return np.empty((len(ids), 0))
+
+    def weights_for(self, features: Array) -> Floats:
+        """(events or 1, parts)."""
         return self.weights[None]
+
+    def retune(self, features: Array, probs: Floats) -> None:
+        """For cross-fitting, on a shallow copy: so it sets new arrays, and writes into none."""
+        if not self.settings.weights:
+            self.weights = tune_weights(probs, head_start=True)
+
+    def weights_along(self, ids: Ids, lines_alone: bool = False) -> Floats:
+        return self.weights_for(self.features(ids, lines_alone))
 
     def weights_after(self, history: Ids) -> Floats:
         recent = history[max(0, len(history) - self.context_length) :]
         return self.weights_along(np.append(recent, np.int32(0)))[-1]
 
-    def combine(self, ids: Ids, scores: Sequence[Floats]) -> Floats:
-        return mix(np.stack(scores, axis=1), self.weights_along(ids))
+    def combine(self, ids: Ids, scores: Sequence[Floats], lines_alone: bool = False) -> Floats:
+        return mix(np.stack(scores, axis=1), self.weights_along(ids, lines_alone))
+
+    def combine_by_fold(
+        self, valid: Ids, parts_by_fold: Sequence[Sequence[Scored]], lines_alone: bool
+    ) -> Floats:
+        features, by_fold = self.features(valid, lines_alone), []
+        for rest, parts in zip(outside_each_fold(len(valid)), parts_by_fold, strict=True):
+            scores, other = np.stack([part.valid for part in parts], axis=1), copy.copy(self)
+            other.retune(features[rest], np.exp(scores[rest]))
+            by_fold.append(mix(scores, other.weights_for(features)))
+        return np.stack(by_fold)
 
     def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         scores = np.stack([part.log_probs_alone(ids, starts) for part in self.parts], axis=1)

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
+from lmduel.baselines.cross_fitting import outside_each_fold
 from lmduel.baselines.em import tune_escape, with_escape
 from lmduel.corpora.tokens import UNK
 from lmduel.mixtures.combination import Combination
@@ -23,6 +24,7 @@ class Widened(Combination):
     """A second part, if any, has all the words already, and is kept if it does better."""
 
     settings: Settings
+    kept: Sequence[int]
 
     def fit(self, data: Training) -> None:
         narrow, *whole = data.scored
@@ -50,9 +52,21 @@ class Widened(Combination):
     def as_parts_see(self, ids: Ids) -> Ids:
         return self.reduced[ids]
 
-    def combine(self, ids: Ids, scores: Sequence[Floats]) -> Floats:
+    def combine(self, ids: Ids, scores: Sequence[Floats], lines_alone: bool = False) -> Floats:
         unknown = np.flatnonzero(self.reduced[ids] == UNK)
         return with_escape(scores[0], unknown, self.escape) + np.log(self.share[ids])
+
+    def combine_by_fold(
+        self, valid: Ids, parts_by_fold: Sequence[Sequence[Scored]], lines_alone: bool
+    ) -> Floats:
+        """The choice between its parts is made on validation, and so is made again too."""
+        by_fold = []
+        for rest, parts in zip(outside_each_fold(len(valid)), parts_by_fold, strict=True):
+            scored = [Scored(part.vocabulary, part.valid[rest]) for part in parts]
+            refitted = Widened(self.vocabulary, self.settings)
+            refitted.fit(Training(valid[:0], valid[rest], scored=scored))
+            by_fold.append(refitted.combine(valid, [parts[at].valid for at in refitted.kept]))
+        return np.stack(by_fold)
 
     def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         return self.combine(ids, [self.parts[0].log_probs_alone(self.reduced[ids], starts)])
