@@ -185,7 +185,10 @@ def test_the_never_seen_correction_is_never_worse_than_none(min_count):
     plain, corrected = (
         lmduel.run(small, models=models, never_seen=on).table for on in (False, True)
     )
-    assert (corrected.valid_ppl <= plain.valid_ppl * (1 + 1e-9)).all()
+    before, after = (
+        table.valid_ppl_in_sample.fillna(table.valid_ppl) for table in (plain, corrected)
+    )
+    assert (after <= before * (1 + 1e-9)).all()
     assert (corrected.test_ppl <= plain.test_ppl * (1 + 1e-9)).all()
     assert (corrected.test_ppl < 0.99 * plain.test_ppl).any()
 

@@ -54,9 +54,17 @@ def _unpublished(suite: Suite) -> Suite:
 
 
 def make_request(
-    source: Source | Corpus | None, choice: Choice, tests: Sequence[PathLike], text: dict[str, Any]
+    source: Source | Corpus | None,
+    choice: Choice,
+    tests: Sequence[PathLike],
+    text: dict[str, Any],
+    lines_alone: bool = False,
+    time_budget: float | None = None,
 ) -> Request:
     suite, earlier = choice.suite, choice.earlier
+    if earlier:
+        lines_alone = lines_alone or earlier.lines_alone
+        time_budget = time_budget or earlier.time_budget
     given = {key: value for key, value in text.items() if value is not None}
     is_repeat = earlier is not None and source is None
     options = (earlier.corpus.options if earlier and is_repeat else suite.text) | given
@@ -71,14 +79,24 @@ def make_request(
         )
     usual = NAMED[corpus.name].options if is_named(corpus.name) else TextOptions()
     expected, how_saved = usual.overridden(**suite.text), {"encoding", "column"}
-    if corpus.options.model_dump(exclude=how_saved) != expected.model_dump(exclude=how_saved):
+    is_usual = corpus.options.model_dump(exclude=how_saved) == expected.model_dump(
+        exclude=how_saved
+    )
+    if lines_alone or not is_usual:
         suite = _unpublished(suite)
     accuracy = False
     if earlier and is_repeat:
         tests, accuracy = [*earlier.corpus.other_tests, *tests], bool(earlier.accuracy_sample)
     if tests:
         corpus = corpus.with_texts({f"test {test}": read_test_set(test, corpus) for test in tests})
-    return Request(corpus, suite, options=options, accuracy=accuracy)
+    return Request(
+        corpus,
+        suite,
+        options=options,
+        accuracy=accuracy,
+        lines_alone=lines_alone,
+        time_budget=time_budget,
+    )
 
 
 def _change_since(earlier: Results, corpus: Corpus) -> str | None:

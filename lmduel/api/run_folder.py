@@ -37,8 +37,10 @@ def require_free(folder: Path, runner: Runner, overwrite: bool) -> None:
 def is_repeat(earlier: Results | None, results: Results, runner: Runner) -> bool:
     if earlier is None or earlier.request != results.request:
         return False
-    # A user's model that lists no files may have changed unseen; only its figures can tell.
-    return not runner.store.passing or all(
+    # A user's model that lists no files may have changed unseen, and a time budget may cut a
+    # network elsewhere; only their figures can tell.
+    is_cut_short = any(row.cut_short is not None for row in (*earlier.rows, *results.rows))
+    return not (runner.store.passing or is_cut_short) or all(
         before.error or (before.valid_ppl, before.test_ppl) == (now.valid_ppl, now.test_ppl)
         for before, now in zip(earlier.rows, results.rows, strict=True)
     )

@@ -23,6 +23,7 @@ from lmduel.harness.results import RESULTS_FILE, CorpusFacts, Results, read_resu
 from lmduel.harness.runner import Runner
 from lmduel.harness.schedule import CARRIES_ON
 from lmduel.harness.specs.user_files import import_file
+from lmduel.harness.time_budget import budget_seconds
 from lmduel.reports import sections
 from lmduel.reports.folder import flat_records, render
 from lmduel.reports.terminal import plain_text
@@ -69,6 +70,8 @@ def run(
     scheduler: str | None = None,
     tests: Sequence[PathLike] = (),
     never_seen: bool = False,
+    lines_alone: bool = False,
+    time_budget: float | str | None = None,
     accuracy: bool = False,
     verify: bool = False,
     overwrite: bool = False,
@@ -80,7 +83,7 @@ def run(
     """
     choice = choose_suite(suite, models, never_seen)
     chosen_seeds = seed_list(seed, seeds, choice.earlier.seeds if choice.earlier else [0])
-    request = make_request(corpus, choice, tests, text)
+    request = make_request(corpus, choice, tests, text, lines_alone, budget_seconds(time_budget))
     accuracy |= request.accuracy
     request = replace(
         request,

@@ -129,6 +129,8 @@ def learning_curve(
     choice = choose_suite(suite, models or DEFAULT_MODELS * (suite is None), never_seen=True)
     _require_new(out, [corpus])
     whole = replace(make_request(corpus, choice, (), text), seeds=seed_list(seed, 1), device=device)
+    # A study's report could not say so, if it took these from a run that is given as its suite.
+    whole = replace(whole, lines_alone=False, time_budget=None)
     train = whole.corpus.texts["train"]
     if not 2 <= points <= math.log2(len(whole.corpus.train) / 25):
         raise InputError(

@@ -1,5 +1,6 @@
 """Guard perplexity: baselines, the check against one, and history."""
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -18,6 +19,8 @@ from lmduel.harness.regression.gate import DETERMINISTIC, Verdict, judge
 from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
 from lmduel.harness.runner import Runner
 from lmduel.harness.specs.user_files import forget_files
+from lmduel.harness.time_budget import budget_text
+from lmduel.reports.cut_short import cut_short_warnings
 from lmduel.reports.plots import history_plot, save_plot
 from lmduel.reports.terminal import plain_text
 from lmduel.reports.tracking import check_markdown, history_sections
@@ -51,6 +54,18 @@ def check(run: PathLike, against: PathLike, tolerances: Mapping[str, float] | No
     if now.corpus.train_hash != before.corpus.train_hash:
         sizes = [results.corpus.tokens["train"] for results in (before, now)]
         remarks.append("The training text differs: {:,} events then, {:,} now.".format(*sizes))
+    if now.time_budget != before.time_budget:
+        budgets = [
+            budget_text(one.time_budget) if one.time_budget else "none" for one in (before, now)
+        ]
+        remarks.append("The time budget differs: {} then, {} now.".format(*budgets))
+    if now.folds != before.folds and any(
+        row.valid_ppl_in_sample for row in (*now.rows, *before.rows)
+    ):
+        remarks.append(
+            "The two are not cross-fitted alike, so validation is compared under the weights "
+            "tuned on all of it."
+        )
     if results_path(run).samefile(results_path(against)):
         remarks.append("The run is its own baseline.")
     return Check(judge(now, before, dict(tolerances or {})), remarks)
@@ -100,6 +115,8 @@ def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "aut
     ]
     results.suite = results.suite.model_copy(update={"rows": rows})
     results.write(path)
+    for warning in cut_short_warnings(results):
+        logging.getLogger("lmduel").warning(warning)
     return results
 
 
@@ -123,7 +140,9 @@ def _with_seeds(run: Results, seeds: list[int], device: str) -> Results:
                 f"{before.name} failed, so the run cannot be a baseline: {before.error}"
             )
         for old, new in zip(before.seeds, now.seeds, strict=False):
-            pairs = (old.valid_ppl, new.valid_ppl), (old.test_ppl, new.test_ppl)
+            # In sample, since the run may be of a release that did not cross-fit.
+            valid = [one.valid_ppl_in_sample or one.valid_ppl for one in (old, new)]
+            pairs = valid, [old.test_ppl, new.test_ppl]
             if not all(math.isclose(*pair, rel_tol=DETERMINISTIC) for pair in pairs):
                 raise InputError(
                     f"{before.name} gave {old.test_ppl:.6g} then and {new.test_ppl:.6g} now, so "

@@ -29,6 +29,7 @@ from lmduel.harness.fitting import fit_in_memory
 from lmduel.harness.graph import Graph
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.user_files import forget_files
+from lmduel.harness.time_budget import budget_seconds, least_share, share_text
 from lmduel.neural.family import NeuralModel
 from lmduel.reports.document import plot_format
 
@@ -43,6 +44,7 @@ def train(
     valid: Source | None = None,
     seed: int = 0,
     device: str = "auto",
+    time_budget: float | str | None = None,
     plot: PathLike | None = None,
     **options: Any,
 ) -> LanguageModel:
@@ -55,6 +57,7 @@ def train(
     kinds = [one.unadapted.model for one in parsed.mixed()]
     seed_list(seed, 1)
     require_device(device)
+    budget = budget_seconds(time_budget)
     if out is not None:
         _check_destination(Path(out), parsed, [text, valid])
     if plot is not None:
@@ -62,11 +65,13 @@ def train(
         if not any(issubclass(kind, NeuralModel) for kind in kinds):
             raise InputError(f"--plot draws a network's training, and {spec} has no network")
     views, notes = _views(parsed, text, valid, options)
-    graph = Graph(views, device)
+    graph = Graph(views, device, time_budget=budget)
     row = graph.exported(parsed, graph.row(parsed, seed))
     with Store.opened(cached=True) as store:
         store.passing.update(row.passing_keys())
         model = LanguageModel(fit_in_memory(row, graph.data, store))
+    if (share := least_share(one.details for one in model.model.walk())) is not None:
+        notes.append(f"the time budget cut a network short, at {share_text(share)}")
     model.notes[:0] = notes
     if out is not None:
         model.save(out, reference=graph.data[row.data].valid)

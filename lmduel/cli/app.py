@@ -27,6 +27,9 @@ Models = Annotated[
     list[str] | None, Option("--model", help="A spec, such as kn:n=5 or kn:n=3+nplm. Repeatable.")
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda, ...")]
+TimeBudget = Annotated[
+    str | None, Option(metavar="TIME", help="How long each network may train: 90s, 10m, 2h.")
+]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached rows.")]
 Encoding = Annotated[str, Option(help="Of the text files.")]
 Column = Annotated[str | None, Option(help="The text's column in CSV, JSON Lines or Parquet.")]

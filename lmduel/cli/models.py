@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import lmduel
-from lmduel.cli.app import Code, Column, Device, Encoding, command, plot_option
+from lmduel.cli.app import Code, Column, Device, Encoding, TimeBudget, command, plot_option
 from lmduel.cli.display import show, show_lines, tell
 from lmduel.reports.document import printable
 
@@ -36,6 +36,7 @@ def train(
     valid: Annotated[str | None, Option(help="Validation text, for models that need some.")] = None,
     seed: int = 0,
     device: Device = "auto",
+    time_budget: TimeBudget = None,
     plot: Annotated[
         Path | None, plot_option("Draw a network's loss and accuracy in this file.")
     ] = None,
@@ -43,7 +44,15 @@ def train(
 ) -> None:
     """Train one model on a text."""
     model = lmduel.train(
-        spec, source, out, valid=valid, seed=seed, device=device, plot=plot, **text
+        spec,
+        source,
+        out,
+        valid=valid,
+        seed=seed,
+        device=device,
+        time_budget=time_budget,
+        plot=plot,
+        **text,
     )
     tell(*model.notes)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import lmduel
-from lmduel.cli.app import Code, Device, Models, NoCache, Suite, command
+from lmduel.cli.app import Code, Device, Models, NoCache, Suite, TimeBudget, command
 from lmduel.cli.display import show, tell
 
 Corpus = Annotated[str | None, Argument(help="A name, a file, a folder, or - for standard input.")]
@@ -39,6 +39,10 @@ def run(
     never_seen: Annotated[
         bool, Option("--never-seen", help="Correct all rows for words that training lacks.")
     ] = False,
+    lines_alone: Annotated[
+        bool, Option("--lines-alone", help="Score each line from nothing, as a decoder would.")
+    ] = False,
+    time_budget: TimeBudget = None,
     accuracy: Annotated[bool, Option("--accuracy", help="Add top-1 and top-5 accuracy.")] = False,
     verify: Annotated[bool, Option("--verify", help="Score back-off rows again in KenLM.")] = False,
     **text: Any,
@@ -58,6 +62,8 @@ def run(
         scheduler=scheduler,
         tests=tests or (),
         never_seen=never_seen,
+        lines_alone=lines_alone,
+        time_budget=time_budget,
         accuracy=accuracy,
         verify=verify,
         **text,

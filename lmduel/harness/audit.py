@@ -11,6 +11,7 @@ from lmduel._util.memory import available_bytes
 from lmduel.errors import ModelError
 from lmduel.evaluation import mix
 from lmduel.harness.cache.store import Scores
+from lmduel.harness.lines_alone import line_so_far
 from lmduel.harness.stopwatch import stopwatch
 from lmduel.harness.suspects import PROBES, blind_places, suspect_places
 from lmduel.mixtures.linear import Mixture
@@ -83,11 +84,17 @@ def audit_restored(model: Model, ids: Ids, scores: Floats, split: str) -> None:
 
 
 def audit_weights(
-    model: Mixture, ids: Ids, part_scores: list[Floats], scores: Floats, split: str
+    model: Mixture,
+    ids: Ids,
+    part_scores: list[Floats],
+    scores: Floats,
+    split: str,
+    lines_alone: bool,
 ) -> None:
     """Its parts have had their audit, so only a mixture's weights are left to go wrong."""
     for at in [*blind_places(ids, model.vocabulary.eos).tolist(), len(ids) - 1]:
-        weights = model.weights_after(ids[:at])
+        history = line_so_far(ids[:at], model.vocabulary) if lines_alone else ids[:at]
+        weights = model.weights_after(history)
         expected = mix(np.array([[part[at] for part in part_scores]]), weights)[0]
         is_convex = weights.min() >= 0 and abs(weights.sum() - 1) <= _SUM_TOLERANCE
         if not (is_convex and abs(scores[at] - expected) <= _EACH_TOLERANCE):

@@ -4,6 +4,7 @@ import importlib
 import json
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -12,24 +13,18 @@ import numpy as np
 from lmduel._util import progress
 from lmduel._util.arrays import Floats
 from lmduel.errors import LmduelError, ModelError, in_one_line
-from lmduel.harness.audit import (
-    audit_restored,
-    audit_weights,
-    audited_scores,
-    timed_scores,
-    witness_of,
-)
+from lmduel.harness.audit import audit_restored, witness_of
 from lmduel.harness.cache.saving import Metadata, UnsavableError, pack, unpack
 from lmduel.harness.cache.store import Fit, Scores, Store
 from lmduel.harness.environment import processor
+from lmduel.harness.node_scores import combined_scores, cross_fit, model_scores
 from lmduel.harness.nodes import Data, Node
 from lmduel.harness.outside_scores import OutsideSettings, read_scores
-from lmduel.harness.reference import reference_scores
 from lmduel.harness.specs import registry
 from lmduel.harness.stopwatch import stopwatch
+from lmduel.harness.time_budget import least_share
 from lmduel.harness.torchrun import fit_together
 from lmduel.mixtures.combination import Combination
-from lmduel.mixtures.linear import Mixture
 from lmduel.model import Model, Scored, Training
 
 
@@ -38,7 +33,17 @@ def fit(node: Node, data: Data, store: Store, parts: list[Model], scored: list[S
     # A user's model gets copies, so that it cannot spoil the text for the rows after it.
     given = np.asarray if registry.is_ours(node.spec.family) else np.array
     train, valid, checkpoint = given(data.train), given(data.valid), store.checkpoint(node.key)
-    training = Training(train, valid, parts, node.seed, node.device, checkpoint, scored)
+    training = Training(
+        train,
+        valid,
+        parts,
+        node.seed,
+        node.device,
+        checkpoint,
+        scored,
+        lines_alone=data.lines_alone and node.spec.is_combination,  # other fits serve both ways
+        time_budget=node.time_budget,
+    )
     fit_together(node.spec.family, model, training)
     if not all(isinstance(part, Model) for part in model.parts):
         raise ModelError("self.parts is for the models that this one is made of; rename yours")
@@ -137,14 +142,18 @@ class Fitter:
     def _scorer(self, node: Node, is_fitted: bool) -> Callable[[str], Scores]:
         """Fits and stores the node, if that is still to do."""
         if node.spec.is_outside:
-            self.store.write(node.key, Fit(self._metadata(node, None, [], 0.0), {}))
+            metadata = self._metadata(node, None, [], 0.0)
+            if getattr(node.spec.settings, "lines_alone", None):
+                metadata["sees_beyond_sentence"] = False
+            self.store.write(node.key, Fit(metadata, {}))
             return partial(self._outside_scores, node)
         if not node.spec.is_combination:
             model = self._load_audited(node) if is_fitted else self._fit_and_store(node)
+            data = self.data[node.data]
             witness = model  # ours keep nothing from a call, and may be too large to copy
             if not registry.is_ours(node.spec.family):
-                witness = witness_of(model, self.data[node.data].valid, "valid")
-            return partial(self._model_scores, node, model, witness)
+                witness = witness_of(model, data.valid, "valid")
+            return partial(model_scores, model, witness, data, self.store)
         if not is_fitted:
             self._fit_and_store(node)
         stored = self.store.read(node.key, verify=False)
@@ -158,13 +167,18 @@ class Fitter:
     def _load_audited(self, node: Node) -> Model:
         model = self.load(node)
         model.move_to(node.device)
-        if node.key not in self._unsavable and (stored := self.scores(node, "valid")):
-            audit_restored(model, self.data[node.data].valid, stored.log_probs, "valid")
+        if node.key in self._unsavable:
+            return model
+        for lines_alone in (False, True):  # the run that fitted it may have scored the other way
+            data = replace(self.data[node.data], lines_alone=lines_alone)
+            if stored := self.store.scores(node.key, data.digests["valid"]):
+                audit_restored(data.as_scored(model), data.valid, stored.log_probs, "valid")
+                break
         return model
 
     def _fit(self, node: Node, parts: list[Model]) -> Model:
         scored = [
-            Scored(self.data[part.data].vocabulary, self._stored_scores(part, "valid"))
+            Scored(self.data[part.data].vocabulary, self._stored_scores(part, "valid").log_probs)
             for part in (node.parts if node.spec.is_combination else ())
         ]
         return fit(node, self.data[node.data], self.store, parts, scored)
@@ -191,6 +205,8 @@ class Fitter:
             "hardware": _gpu(node, model) or processor(),
             "notes": model.notes,
             "details": model.details,
+            "cut_short": least_share(one.details for one in own),
+            "sees_beyond_sentence": not model.forgets_at_sentence_end(),
             "parameters": sum(int(one.parameters() or 0) for one in own),
             "bytes": sum(np.asarray(a).nbytes for k, a in arrays.items() if k[0].isdigit()),
         }
@@ -217,30 +233,27 @@ class Fitter:
             "hardware": "",  # on which those seconds were spent
             "notes": [],
             "details": {},
+            "cut_short": None,
+            "sees_beyond_sentence": None,  # a combination's is of its own weights alone
             "parameters": 0,
             "bytes": 0,
         }
 
-    def _stored_scores(self, node: Node, split: str) -> Floats:
+    def _stored_scores(self, node: Node, split: str) -> Scores:
         if not (scores := self.scores(node, split)):
             raise ModelError("the scores of a part were removed from the cache; run it again")
-        return scores.log_probs
-
-    def _model_scores(self, node: Node, model: Model, witness: Model, split: str) -> Scores:
-        data = self.data[node.data]
-        if split == "train":
-            return timed_scores(model.log_probs, model, data.splits[split], split)
-        reference = reference_scores(data, split, self.store)
-        return audited_scores(model, witness, data.splits[split], reference, split)
+        return scores
 
     def _combined_scores(
         self, node: Node, model: Combination, parts: list[Node], split: str
     ) -> Scores:
-        ids = self.data[node.data].splits[split]
-        theirs = [self._stored_scores(part, split) for part in parts]
-        scores = timed_scores(partial(model.combine, scores=theirs), model, ids, split)
-        if split != "train" and isinstance(model, Mixture):
-            audit_weights(model, ids, theirs, scores.log_probs, split)
+        data = self.data[node.data]
+        stored = {part: self._stored_scores(part, split) for part in node.parts}
+        scores = combined_scores(model, [stored[part].log_probs for part in parts], data, split)
+        has_tuned_part = any(one.by_fold is not None for one in stored.values())
+        if data.is_validation(split) and (node.spec.needs_valid or has_tuned_part):
+            theirs = [(self.data[part.data].vocabulary, stored[part]) for part in node.parts]
+            return cross_fit(scores, model, theirs, data)
         return scores
 
     def _outside_scores(self, node: Node, split: str) -> Scores:

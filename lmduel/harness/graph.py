@@ -25,8 +25,15 @@ TRAIN_SAMPLE = 20_000
 class Graph:
     """Makes nodes, each only once, and refuses those that cannot be fitted."""
 
-    def __init__(self, views: Views, device: str) -> None:
+    def __init__(
+        self, views: Views, device: str, lines_alone: bool = False, time_budget: float | None = None
+    ) -> None:
+        if lines_alone and views.corpus.vocabulary.eos < 0:
+            raise InputError(
+                f"{views.corpus.name} is one stream without lines; leave out --lines-alone"
+            )
         self.views, self.device = views, device
+        self.lines_alone, self.time_budget = lines_alone, time_budget
         self.data: dict[str, Data] = {}
         self._view_of: dict[Node, View] = {}
         self._nodes: dict[tuple[object, ...], Node] = {}
@@ -115,13 +122,15 @@ class Graph:
         is_neural = not spec.is_outside and spec.model.kind != "classical"
         asked = [spec.family, spec.settings.model_dump(mode="json"), seed, data.key, code]
         asked += [self.device if is_neural else "", list(map(self._file_digest, spec.paths()))]
+        budget = self.time_budget if is_neural else None
+        asked += [budget, self.lines_alone and spec.is_combination]  # which is tuned on scores
         request = digest([asked, [part.request for part in parts]])
         lasts = code is not None and all(part.key == part.request for part in parts)
         key = request if lasts else digest([request, self._run])
         splits = ("valid", "test") if spec.is_outside else tuple(data.splits)
         if spec.is_combination:
             splits = tuple(split for split in splits if all(split in p.splits for p in parts))
-        node = Node(spec, tuple(parts), data.key, splits, seed, self.device, request, key)
+        node = Node(spec, tuple(parts), data.key, splits, seed, self.device, request, key, budget)
         self._view_of[node] = view
         return node
 
@@ -130,5 +139,5 @@ class Graph:
         train = splits.pop("train")
         if not view.has_own_text:
             splits["train"] = train[spread_sample(len(train), TRAIN_SAMPLE)]
-        data = Data(view.vocabulary, train, splits)
+        data = Data(view.vocabulary, train, splits, self.lines_alone)
         return self.data.setdefault(data.key, data)

@@ -9,8 +9,10 @@ import numpy as np
 
 from lmduel._util.arrays import Ids
 from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.harness.lines_alone import LinesAlone
 from lmduel.harness.specs import registry
 from lmduel.harness.specs.spec import Spec
+from lmduel.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,7 @@ class Data:
     vocabulary: Vocabulary
     train: Ids
     splits: dict[str, Ids]  # those that are scored; "train" is a sample
+    lines_alone: bool = False  # how they are scored, which is no part of `key`
 
     @property
     def valid(self) -> Ids:
@@ -39,10 +42,18 @@ class Data:
     @cached_property
     def digests(self) -> dict[str, str]:
         """What each split's scores are stored under, beside the fit's key."""
+        how = "-alone" if self.lines_alone else ""
         return {
-            split: hashlib.sha256(np.ascontiguousarray(ids).data).hexdigest()[:16]
+            split: hashlib.sha256(np.ascontiguousarray(ids).data).hexdigest()[:16] + how
             for split, ids in self.splits.items()
         }
+
+    def is_validation(self, split: str) -> bool:
+        """Also true of a split with the same events, since the two share their stored scores."""
+        return self.digests[split] == self.digests["valid"]
+
+    def as_scored(self, model: Model) -> Model:
+        return LinesAlone(model) if self.lines_alone else model
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +66,7 @@ class Node:
     device: str
     request: str  # a hash of what was asked for
     key: str  # the same, or one for this run alone where the fit must not be kept
+    time_budget: float | None = None  # in seconds, if it trains a network
 
     def walk(self) -> list["Node"]:
         """Parts first, each once."""

@@ -20,6 +20,7 @@ class OutsideSettings(Settings):
     test: Path
     base: Literal["e", "2", "10"] | None = None  # natural unless it is given
     kind: Kind = "neural"
+    lines_alone: bool | None = None  # true vouches that each line was scored from nothing
 
 
 def read_scores(settings: OutsideSettings, split: str, vocabulary: Vocabulary, ids: Ids) -> Floats:

@@ -29,6 +29,7 @@ class SeedResult(Record):
     test_ppl: float
     valid_bpb: float | None = None
     test_bpb: float | None = None
+    valid_ppl_in_sample: float | None = None
     model: str  # its key among the run's models
 
 
@@ -94,6 +95,11 @@ class Row(Record):
     test_word_ppl: float | None = None
     size_bytes: int | None = None
     hardware: str | None = None  # on which its seconds were spent
+    # Where the validation figures are cross-fitted: those under the weights tuned on all of it.
+    valid_ppl_in_sample: float | None = None
+    valid_bpb_in_sample: float | None = None
+    sees_beyond_sentence: bool | None = None  # None: unknown, or the text has no sentences
+    cut_short: float | None = None  # the least share of its planned steps that any network took
     seeds: list[SeedResult] = []
     leaks: list[Leak] = []  # into its own training text or file
     notes: list[str] = []
@@ -108,6 +114,14 @@ class Row(Record):
 
     def figure(self, split: str, measure: Measure) -> float | None:
         return getattr(self, f"{split}_{measure}")
+
+    def in_sample(self) -> "Row":
+        """With its validation figures as a run that does not cross-fit gives them."""
+        figures = {
+            "valid_ppl": self.valid_ppl_in_sample or self.valid_ppl,
+            "valid_bpb": self.valid_bpb_in_sample or self.valid_bpb,
+        }
+        return self.model_copy(update=figures)
 
 
 def share_tokens(rows: list[Row]) -> bool:
@@ -159,6 +173,9 @@ class Results(Record):
     suite: Suite
     seeds: list[int]
     device: str
+    lines_alone: bool = False
+    time_budget: float | None = None  # in seconds, for each network
+    folds: int | None = None  # of cross-fitting; None in the results of releases without it
     train_sample: int
     accuracy_sample: int | None = None
     verified: bool = False

@@ -17,6 +17,7 @@ from lmduel.harness.results import Row, SeedResult
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.registry import WIDENED
 from lmduel.harness.specs.spec import Spec
+from lmduel.harness.time_budget import least_share
 
 
 class RowMaker:
@@ -29,19 +30,23 @@ class RowMaker:
     def code(self, node: Node) -> Code:
         return self._code(self.graph.view_of(node))
 
-    def scores(self, nodes: list[Node], split: str) -> list[Floats]:
-        """Empty unless every node has them."""
+    def scores(self, nodes: list[Node], split: str, in_sample: bool = False) -> list[Floats]:
+        """Empty unless every node has them. Validation is cross-fitted, unless `in_sample`."""
         if not all(node.key in self.finished and split in node.splits for node in nodes):
             return []
-        return [self.finished[node.key].scores[split].log_probs for node in nodes]
+        stored = [self.finished[node.key].scores[split] for node in nodes]
+        if split == "valid" and not in_sample:
+            return [one.cross_fitted for one in stored]
+        return [one.log_probs for one in stored]
 
-    def perplexities(self, nodes: list[Node], split: str) -> list[float]:
-        return list(map(perplexity, self.scores(nodes, split)))
+    def perplexities(self, nodes: list[Node], split: str, in_sample: bool = False) -> list[float]:
+        return list(map(perplexity, self.scores(nodes, split, in_sample)))
 
-    def bits_per_byte(self, nodes: list[Node], split: str) -> list[float]:
-        if not self.scores(nodes, split):
-            return []
-        return [self.code(node).bits_per_byte(split, self._by_split(node)) for node in nodes]
+    def bits_per_byte(self, nodes: list[Node], split: str, in_sample: bool = False) -> list[float]:
+        return [
+            self.code(node).bits_per_byte(split, self._by_split(node) | {split: scores})
+            for node, scores in zip(nodes, self.scores(nodes, split, in_sample), strict=False)
+        ]
 
     def test_code(self, nodes: list[Node]) -> Floats:
         """By place in the text, and so comparable across tokenisers."""
@@ -72,7 +77,10 @@ class RowMaker:
         row.error = next(filter(None, failures), None)
         if not row.error:
             self._add_figures(row, by_seed, exports)
+            self._add_in_sample(row, nodes)
             self._add_costs(row, nodes[0])
+            row.sees_beyond_sentence = self._sees_beyond_sentence(nodes[0])
+            row.cut_short = self.cut_short(nodes)
             self._add_shape(row, nodes[0])
         return row
 
@@ -111,6 +119,33 @@ class RowMaker:
             row.valid_sd, row.test_sd = (statistics.stdev(ppl[s]) for s in ("valid", "test"))
             row.valid_bpb_sd, row.test_bpb_sd = map(statistics.stdev, bpb.values())
             row.spread = self._spread(nodes)
+
+    def _add_in_sample(self, row: Row, nodes: list[Node]) -> None:
+        if self.finished[nodes[0].key].scores["valid"].by_fold is None:
+            return
+        by_seed = self.perplexities(nodes, "valid", in_sample=True)
+        row.valid_ppl_in_sample = mean(by_seed)
+        row.valid_bpb_in_sample = mean(self.bits_per_byte(nodes, "valid", in_sample=True))
+        for seed, figure in zip(row.seeds, by_seed, strict=True):
+            seed.valid_ppl_in_sample = figure
+
+    def _sees_beyond_sentence(self, node: Node) -> bool | None:
+        data = self.graph.data[node.data]
+        if data.vocabulary.eos < 0:
+            return None
+        if data.lines_alone:
+            return False
+        answers = {
+            self.finished[one.key].metadata["sees_beyond_sentence"] for one in self.in_use(node)
+        }
+        if True in answers:
+            return True
+        return None if None in answers else False
+
+    def cut_short(self, nodes: list[Node]) -> float | None:
+        """Over all seeds, and all that they build on."""
+        keys = {one.key for node in nodes for one in node.walk()} & self.finished.keys()
+        return least_share(self.finished[key].metadata for key in keys)
 
     def _spread(self, nodes: list[Node]) -> float:
         return max(

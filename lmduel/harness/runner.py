@@ -11,10 +11,12 @@ from lmduel._util import progress
 from lmduel._util.memory import shared_among
 from lmduel.baselines.arpa import kenlm_model
 from lmduel.baselines.arpa.imported import ImportedArpa
+from lmduel.baselines.cross_fitting import FOLDS
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.pieces import is_built_in
 from lmduel.corpora.views import Views
+from lmduel.errors import InputError
 from lmduel.harness import analysis, leaks, workers
 from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
 from lmduel.harness.cache.store import Store
@@ -46,6 +48,8 @@ class Request:
     accuracy: bool = False
     verify: bool = False
     jobs: int = 1
+    lines_alone: bool = False
+    time_budget: float | None = None  # in seconds, for each network
 
 
 class Runner:
@@ -53,7 +57,7 @@ class Runner:
 
     def __init__(self, request: Request, store: Store) -> None:
         self.request, self.store, corpus = request, store, request.corpus
-        self.graph = Graph(Views(corpus), request.device)
+        self.graph = Graph(Views(corpus), request.device, request.lines_alone, request.time_budget)
         require_device(request.device)
         if request.verify:
             kenlm_model.import_kenlm()
@@ -78,7 +82,8 @@ class Runner:
         tests = {
             split: text.measure.digest for split, text in corpus.texts.items() if split != "train"
         }
-        self.digest = digest([names, request.seeds, [row.request for row in rows], tests])[:16]
+        fits = [row.request for row in rows]
+        self.digest = digest([names, request.seeds, fits, tests, request.lines_alone])[:16]
         self.models: set[str] = set()  # the keys of the rows' models and their parts
         self._leaks: dict[str, list[Leak]] = {}
 
@@ -89,8 +94,13 @@ class Runner:
         return nodes
 
     def _check_outside_scores(self, node: Node) -> None:
-        if isinstance(node.spec.settings, OutsideSettings):
-            check_scores(node.spec.settings, self.graph.data[node.data], self.store)
+        if isinstance(settings := node.spec.settings, OutsideSettings):
+            if self.request.lines_alone and not settings.lines_alone:
+                raise InputError(
+                    f"--lines-alone cannot change the scores in {settings.valid}; if each line "
+                    "was scored from nothing, give their row lines_alone=yes"
+                )
+            check_scores(settings, self.graph.data[node.data], self.store)
 
     def run(self, scheduler: str | None = None) -> Results:
         request, data, began = self.request, self.graph.data, time.perf_counter()
@@ -134,6 +144,9 @@ class Runner:
             suite=request.suite,
             seeds=request.seeds,
             device=request.device,
+            lines_alone=request.lines_alone,
+            time_budget=request.time_budget,
+            folds=FOLDS,
             train_sample=min(TRAIN_SAMPLE, len(request.corpus.train)),
             accuracy_sample=sampled if request.accuracy else None,
             verified=request.verify,
@@ -194,8 +207,9 @@ class Runner:
         """The optional checks, which need the model itself."""
         if self.request.accuracy:
             progress.report(f"{row.name}: accuracy")
-            test = fitter.data[node.data].splits["test"]
-            row.top1, row.top5 = analysis.accuracy(fitter.load(node), test)
+            data = fitter.data[node.data]
+            scorer = data.as_scored(fitter.load(node))
+            row.top1, row.top5 = analysis.accuracy(scorer, data.splits["test"])
         while node.spec.is_combination and not node.spec.is_mixture:
             node = node.parts[0]
         if self.request.verify and issubclass(node.spec.model, BackoffModel):

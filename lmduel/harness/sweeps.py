@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import Row
 from lmduel.harness.rows import RowMaker, mean
+from lmduel.harness.time_budget import share_text
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class Sweep:
         row.sweep_bpb = self._figures(maker.bits_per_byte)
         if self._shares_tokens(maker):
             row.sweep = self._figures(maker.perplexities)
+        for label, nodes in self.candidates.items():
+            if (share := maker.cut_short(nodes)) is not None:
+                row.notes.append(f"in its sweep, {label} was cut short at {share_text(share)}")
 
     def _shares_tokens(self, maker: RowMaker) -> bool:
         views = (maker.graph.view_of(nodes[0]) for nodes in self.candidates.values())

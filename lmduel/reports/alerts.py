@@ -1,6 +1,7 @@
 """What a reader must know before trusting a run's table."""
 
 from lmduel.harness.results import Leak, Results
+from lmduel.reports.cut_short import cut_short_warnings
 from lmduel.reports.document import Alert
 
 MANY_UNKNOWN, MUCH_OVERLAP, MANY_REPEATS = 0.2, 0.1, 0.3
@@ -20,6 +21,7 @@ def alerts(results: Results) -> list[Alert]:
             f"Rows over --vocab know {results.corpus.never_seen_words:,} words that training "
             "lacks, and need not spell them. If that list came from the scored text, they gain."
         )
+    texts += cut_short_warnings(results)
     if results.interrupted:
         texts.append("The run was interrupted; the same command carries on.")
     return [Alert(text) for text in texts]

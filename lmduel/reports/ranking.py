@@ -5,6 +5,8 @@ import math
 from lmduel.harness.results import Results, Row
 from lmduel.reports.document import Table, bits_text, perplexity_text
 
+BEYOND = "beyond sentence"
+
 
 def best_row(results: Results) -> Row | None:
     return min(results.finished, key=lambda row: _valid(results, row), default=None)
@@ -25,6 +27,10 @@ def how_to_read(results: Results) -> str:
         )
     elif results.train_sample < results.corpus.tokens["train"]:
         sentences.append(f"Train is a sample of {results.train_sample:,} events.")
+    if any(row.valid_ppl_in_sample for row in results.finished):
+        sentences.append(f"With tuned weights, valid is cross-fitted over {results.folds} folds.")
+    if _differ_in_context(results):
+        sentences.append(f"{BEYOND.capitalize()}: whether a row may use earlier sentences.")
     if len(results.seeds) > 1:
         sentences.append(f"± is the standard deviation over {len(results.seeds)} seeds.")
     if results.accuracy_sample and results.measure == "ppl":
@@ -38,10 +44,20 @@ def _valid(results: Results, row: Row) -> float:
     return math.inf if row.error else row.figure("valid", results.measure) or 0
 
 
+def _differ_in_context(results: Results) -> bool:
+    return len({row.sees_beyond_sentence for row in results.finished}) > 1
+
+
+def _context_and_cost_columns(results: Results) -> list[str]:
+    context = [BEYOND] if _differ_in_context(results) else []
+    return [*context, "parameters", "seconds"]
+
+
 def _by_perplexity(results: Results) -> Table:
     columns = "model n c h m direct mix train valid test".split()
     columns += ["bits/byte"] if results.corpus.text_signature else []
-    columns += ["parameters", "seconds", *(["top 1", "top 5"] if results.accuracy_sample else [])]
+    columns += _context_and_cost_columns(results)
+    columns += ["top 1", "top 5"] if results.accuracy_sample else []
 
     def cells(row: Row) -> dict[str, str]:
         shape = {key: getattr(row, key) for key in ("n", "c", "h", "m", "mix")}
@@ -72,8 +88,9 @@ def _by_bits(results: Results) -> Table:
         }
 
     columns = ["model", "tokens", "vocabulary", "unknown", "valid", "test", "per word"]
+    columns += _context_and_cost_columns(results)
     rows = [(row, cells(row)) for row in sorted(results.rows, key=lambda r: _valid(results, r))]
-    return _table(results, [*columns, "parameters", "seconds"], rows, frozenset({0, 1}))
+    return _table(results, columns, rows, frozenset({0, 1}))
 
 
 def _table(
@@ -84,6 +101,7 @@ def _table(
 ) -> Table:
     lines = []
     for row, cells in rows:
+        cells[BEYOND] = {None: "unknown", True: "yes", False: "no"}[row.sees_beyond_sentence]
         cells["parameters"] = f"{row.parameters:,}" if row.parameters else ""
         cells["seconds"] = f"{(row.fit_seconds or 0) + (row.score_seconds or 0):.1f}"
         shown = {"valid": "failed", "test": "failed"} if row.error else cells

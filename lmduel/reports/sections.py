@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from lmduel.harness.results import Comparison, Results, Row
+from lmduel.harness.time_budget import budget_text
 from lmduel.reports.alerts import alerts
 from lmduel.reports.document import (
     MEASURE_NAMES,
@@ -61,6 +62,10 @@ def _facts(results: Results) -> list[str]:
         facts.append(f"Text: {sizes} bytes (valid / test); signature {corpus.text_signature}")
     if results.suite.never_seen and corpus.never_seen_words and results.has_corpus_tokens:
         facts.append(f"Rows are corrected for {corpus.never_seen_words:,} never-seen words")
+    if results.lines_alone:
+        facts.append("Each line is scored alone: no row sees the lines before it")
+    if results.time_budget:
+        facts.append(f"Time budget: {budget_text(results.time_budget)} for each network")
     return facts
 
 

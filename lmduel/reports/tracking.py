@@ -3,6 +3,7 @@
 from lmduel.harness.regression.gate import Verdict
 from lmduel.harness.regression.history import Move, Point, by_row, find_moves, measure_of
 from lmduel.harness.results import Measure
+from lmduel.harness.time_budget import share_text
 from lmduel.reports.document import (
     MEASURE_NAMES,
     Block,
@@ -76,7 +77,9 @@ def history_sections(points: list[Point]) -> list[Section]:
 
 def _move_text(move: Move, measure: Measure) -> str:
     point = move.point
-    where = f"{point.name} on {point.corpus} at {point.commit}"
+    where = f"{point.label} on {point.corpus} at {point.commit}"
+    if point.cut_short is not None:
+        where += f", cut short at {share_text(point.cut_short)}"
     if not move.before:
         where += ": the signature changed"
     if move.before_bpb and (measure == "bpb" or not move.before):

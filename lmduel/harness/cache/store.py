@@ -17,6 +17,7 @@ from typing import Any
 from lmduel._util.arrays import Floats
 from lmduel._util.files import cache_folder, replacing
 from lmduel._util.tensorfile import read_metadata, read_tensors, write_tensors
+from lmduel.baselines.cross_fitting import cross_fitted
 from lmduel.errors import InputError
 from lmduel.harness.cache.saving import Metadata, UnsavableError, unpack
 from lmduel.model import Model, State
@@ -32,6 +33,14 @@ class Fit:
 class Scores:
     log_probs: Floats
     seconds: float
+    by_fold: Floats | None = None  # of the validation split, where anything was tuned on it
+
+    def without_fold(self, fold: int) -> Floats:
+        return self.log_probs if self.by_fold is None else self.by_fold[fold]
+
+    @property
+    def cross_fitted(self) -> Floats:
+        return self.log_probs if self.by_fold is None else cross_fitted(self.by_fold)
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,8 @@ class Store:
 
     def write_scores(self, key: str, split_digest: str, scores: Scores) -> None:
         arrays = {"log_probs": scores.log_probs}
+        if scores.by_fold is not None:
+            arrays["by_fold"] = scores.by_fold
         write_tensors(self.scores_path(key, split_digest), "scores", arrays, scores.seconds)
 
     def write_files(self, files: dict[str, bytes]) -> None:
@@ -106,7 +117,8 @@ class Store:
             arrays, seconds = read_tensors(self.scores_path(key, split_digest), "scores")
         except InputError:
             return None
-        return Scores(arrays["log_probs"].copy(), seconds)  # so that the file is not held open
+        copies = {name: array.copy() for name, array in arrays.items()}  # so the file can close
+        return Scores(copies["log_probs"], seconds, copies.get("by_fold"))
 
     def model(self, key: str) -> Model:
         @cache

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from lmduel.corpora.view import signature_difference
 from lmduel.errors import InputError
 from lmduel.harness.results import Leak, Measure, Results, Row
+from lmduel.harness.time_budget import share_text
 
 DETERMINISTIC = 2e-4
 SPREADS, SEEDED_FLOOR = 3, 0.01
@@ -67,7 +68,11 @@ def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list
                 before.name, "missing", "test", before.figure("test", shown), measure=shown
             )
         elif has_figures(run, after):
-            verdict = _verdict(before, after, _tolerances(run, baseline, before, after, tolerance))
+            allowed = _tolerances(run, baseline, before, after, tolerance)
+            if run.folds == baseline.folds:
+                verdict = _verdict(before, after, allowed)
+            else:  # only the figures that are not cross-fitted mean the same in both
+                verdict = _verdict(before.in_sample(), after.in_sample(), allowed)
         else:
             remark = after.error or "its figures are not numbers"
             figure = before.figure("test", shown)
@@ -81,7 +86,22 @@ def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list
         verdicts.append(
             Verdict(row.name, outcome, after=figure, remark=row.error or "", measure=run.measure)
         )
-    return [_unless_leaked(verdict, run, baseline) for verdict in verdicts]
+    verdicts = [_unless_leaked(verdict, run, baseline) for verdict in verdicts]
+    return [_noting_cut_short(verdict, run, baseline) for verdict in verdicts]
+
+
+def _noting_cut_short(verdict: Verdict, run: Results, baseline: Results) -> Verdict:
+    """How far such a network gets depends on the machine and its load."""
+    cuts = [
+        f"at {share_text(row.cut_short)} {when}"
+        for when, results in (("now", run), ("in the baseline", baseline))
+        for row in results.rows
+        if row.name == verdict.name and row.cut_short is not None
+    ]
+    if not cuts:
+        return verdict
+    remark = f"not repeatable: cut short {' and '.join(cuts)}"
+    return replace(verdict, remark="; ".join(filter(None, [verdict.remark, remark])))
 
 
 def _unless_leaked(verdict: Verdict, run: Results, baseline: Results) -> Verdict:
@@ -120,6 +140,9 @@ def _new_leak(now: list[Leak], then: list[Leak]) -> str | None:
 def _require_comparable(run: Results, baseline: Results) -> None:
     if not baseline.rows:
         raise InputError("the baseline has no rows, so there is nothing to compare")
+    if run.lines_alone != baseline.lines_alone:
+        which = "run" if run.lines_alone else "baseline"
+        raise InputError(f"only the {which} scored each line alone, so the two cannot be compared")
     ours, theirs = run.corpus.signature, baseline.corpus.signature
     both_use_them = all(any(row.tokens == "corpus" for row in one.rows) for one in (run, baseline))
     if ours != theirs and both_use_them:

@@ -33,6 +33,13 @@ class Point(Record):
     valid_bpb: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     test_bpb: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     text_signature: str | None = None
+    lines_alone: bool = False
+    cut_short: float | None = None
+
+    @property
+    def label(self) -> str:
+        """Of its series. Lines scored alone never compare with running text."""
+        return f"{self.name} (lines alone)" if self.lines_alone else self.name
 
     def figure(self, measure: Measure) -> float:
         """On test, or NaN."""
@@ -75,6 +82,7 @@ def append_run(path: Path, results: Results, commit: str | None) -> list[Point]:
         commit += "+dirty" * bool(results.environment.get("git_dirty"))
     shared = {"commit": commit, "created": results.created, "corpus": results.corpus.name}
     shared |= results.corpus.model_dump(include={"train_hash", "text_signature"})
+    shared |= results.model_dump(include={"lines_alone"})
     points = [
         Point.model_validate(row.model_dump() | shared | {"tolerance": tolerance_of(results, row)})
         for row in results.rows
@@ -102,7 +110,7 @@ def append_run(path: Path, results: Results, commit: str | None) -> list[Point]:
 def by_row(points: list[Point]) -> dict[tuple[str, str], list[Point]]:
     series: dict[tuple[str, str], list[Point]] = {}
     for point in points:
-        series.setdefault((point.corpus, point.name), []).append(point)
+        series.setdefault((point.corpus, point.label), []).append(point)
     return series
 
 
