@@ -15,7 +15,7 @@ from lmduel.harness.graph import Graph
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import Row, SeedResult
 from lmduel.harness.schedule import Schedule
-from lmduel.harness.specs.registry import WIDENED
+from lmduel.harness.specs.registry import ADAPTED, WIDENED
 from lmduel.harness.specs.spec import Spec
 from lmduel.harness.time_budget import least_share
 
@@ -198,7 +198,7 @@ class RowMaker:
         """The paper's columns, and a mixture's weights."""
         node = self._unwidened(node)
         row.details = dict(self.finished[node.key].metadata["details"])
-        shown: Node | None = node
+        shown: Node | None = node.parts[0] if node.spec.family == ADAPTED else node
         if node.spec.is_mixture:
             fixed = getattr(node.spec.settings, "weights", None)
             weights = row.details.pop("weights")
@@ -207,7 +207,8 @@ class RowMaker:
                 label = self.names.get(str(part), str(part))
                 row.weights[label] = row.weights.get(label, 0) + weight
             leaves = (one for one in node.walk() if not one.spec.is_combination)
-            networks = {str(one.spec): one for one in leaves if one.spec.kind == "neural"}
+            trained = (one for one in leaves if one.spec.family != ADAPTED)
+            networks = {str(one.spec): one for one in trained if one.spec.kind == "neural"}
             shown = networks.popitem()[1] if len(networks) == 1 else None
         if shown:
             details = self.finished[shown.key].metadata["details"]

@@ -14,9 +14,9 @@ WIDEST = 65_536
 Recipe = Literal["muon", "adam", "paper"]
 
 _BYTES_PER_PARAMETER = 24  # the weights, their best copy, gradients and the optimiser's state
-_USUAL_BATCH = 1024
+_LARGEST_BATCH = 1024
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 100
-_MOST_DECAY = 0.25  # no weight can grow past 1 / decay
+_MOST_DECAY = 0.3  # no weight can grow past 1 / decay
 
 
 class Plan(Settings):
@@ -38,7 +38,7 @@ class TrainingSettings(Settings):
     autocast: bool = True  # to bfloat16, where the device has it
     kernels: bool = True  # or else plain torch
 
-    usual_rate: ClassVar[float] = 8e-3  # at the usual batch
+    usual_rate: ClassVar[float] = 8e-3
     usual_steps: ClassVar[int] = 3000
 
     def planned(self, tokens: int, parameters: int) -> Plan:
@@ -52,7 +52,7 @@ class TrainingSettings(Settings):
         batch = self.batch_for(tokens)
         steps = math.ceil(tokens / batch)  # in an epoch
         epochs = min(max(round(self.usual_steps / steps), _FEWEST_EPOCHS), _MOST_EPOCHS)
-        rate = self.rate or self.usual_rate * math.sqrt(batch / _USUAL_BATCH)
+        rate = self.rate or self.usual_rate
         # Under weight decay, weights are a running mean of the last 1 / (rate x decay) updates.
         # That memory is an epoch, and longer where there are too few weights to overfit.
         memory = steps * math.sqrt(max(1, tokens / parameters))
@@ -61,7 +61,7 @@ class TrainingSettings(Settings):
 
     def batch_for(self, tokens: int) -> int:
         """A power of two that gives an epoch about 500 steps."""
-        return self.batch or min(max(2 ** round(math.log2(tokens / 500)), 32), _USUAL_BATCH)
+        return self.batch or min(max(2 ** round(math.log2(tokens / 500)), 32), _LARGEST_BATCH)
 
 
 class NeuralSettings(TrainingSettings):
