@@ -56,6 +56,14 @@ def test_a_text_that_repeats_itself_becomes_cheaper(corpus, keys):
     assert perplexity(model.log_probs(ids)) < 0.85 * perplexity(model.base.log_probs(ids))
 
 
+@pytest.mark.parametrize("spec", NETWORKS[:2])
+def test_dynamic_evaluation_does_not_diverge_on_a_text_unlike_validation(corpus, spec):
+    model = fitted(f"{spec},dynamic=yes", corpus)
+    for ids in (np.full(1500, 7), np.tile(corpus.test[:5], 300), np.arange(1500) % 100):
+        ids = ids.astype(np.int32)
+        assert model.log_probs(ids).mean() > model.base.log_probs(ids).mean()
+
+
 def test_the_cache_by_arithmetic():
     """Three orthogonal keys and one repeat, in a cache that holds the last two."""
     hidden, words = torch.eye(3)[[0, 1, 2, 1]], torch.tensor([7, 8, 9, 8])

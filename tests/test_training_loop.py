@@ -142,14 +142,15 @@ def test_a_budget_ends_a_training_with_its_learning_rate_down(corpus, monkeypatc
 
     def train(budget):
         rates.clear()
-        trainer = trainer_of("nplm:n=3,h=16,m=8,epochs=10,batch=32", corpus, time_budget=budget)
+        trainer = trainer_of("nplm:n=3,h=16,m=8,epochs=6,batch=32", corpus, time_budget=budget)
         return trainer.train(), list(rates)
 
     details, unlimited = train(None)
     assert "cut_short" not in details
     assert train(1.05 * len(unlimited)) == (details, unlimited)
     details, limited = train(800)
-    assert len(limited) == 800 and details["cut_short"] == 800 / len(unlimited)
+    assert 800 <= len(limited) < 832  # it ends with a block
+    assert details["cut_short"] == len(limited) / len(unlimited)
     assert limited[:400] == unlimited[:400] and limited[-1] < max(limited) / 10
     assert details["curve"][-1]["train_loss"] == pytest.approx(
         details["curve"][-2]["train_loss"], rel=0.1

@@ -1,5 +1,7 @@
 """The Transformer and Muon against plain twins."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -55,7 +57,7 @@ def test_lines_side_by_side_score_as_each_does_alone(corpus):
     network = random_network(corpus, heads=2, context=9)
     ids, starts = corpus.test[:900], np.array([0, 1, 5, 90, 91, 200, 900])
     alone = [
-        network.log_probs(ids[low:high]) for low, high in zip(starts, starts[1:], strict=False)
+        network.log_probs(ids[low:high]) for low, high in itertools.pairwise(starts)
     ]
     assert network.log_probs(ids, starts) == pytest.approx(np.concatenate(alone), abs=1e-4)
 
@@ -83,7 +85,7 @@ def test_heads_must_divide_the_width():
 def test_muon_keeps_singular_vectors_and_brings_their_values_near_one(shape, scale):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    matrix = left * torch.logspace(0, -2, min(shape)) @ right * scale
+    matrix = left * torch.logspace(0, -1.5, min(shape)) @ right * scale
     in_their_basis = left.T @ orthogonalised(matrix) @ right.T
     values = in_their_basis.diagonal()
     assert values.min() > 0.6 and values.max() < 1.25

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from lmduel._util.arrays import Floats, Ids
 from lmduel._util.tensorfile import refusing_damage
+from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.model import Kind, Model, Settings, State, Training
 from lmduel.neural.family import NeuralModel
 
@@ -26,7 +27,11 @@ class Adapted(Model):
     settings: AdaptationSettings
     kind: Kind = "neural"
     needs_valid = True
-    _last: "Reading | None" = None  # of the last history, which the next one often continues
+
+    def __init__(self, vocabulary: Vocabulary, settings: Settings | None = None) -> None:
+        super().__init__(vocabulary, settings)
+        self.arrays = State()
+        self._last: Reading | None = None  # of the last history, which the next often continues
 
     @property
     def base(self) -> NeuralModel:
@@ -36,7 +41,7 @@ class Adapted(Model):
     def fit(self, data: Training) -> None:
         from lmduel.neural.adaptation import tuned_cache, tuned_learning
 
-        self.parts, self.arrays, learning = list(data.parts), State(), None
+        self.parts, learning = list(data.parts), None
         self.move_to(data.device)
         if self.settings.dynamic:
             learning = tuned_learning(self.base, data.train, data.valid)

@@ -1,8 +1,8 @@
 """Dynamic evaluation (Krause et al., 2018): once a segment is scored, the network learns from it.
 
-    weight += -rate gradient / (rms + floor) + PULL (trained weight - weight)
+    weight += -rate gradient / (rms + mean rms) + PULL (trained weight - weight)
 
-where rms is that of the weight's gradients on the training text.
+where rms is that of the weight's gradients on the training text, and the mean is over its tensor.
 """
 
 from collections.abc import Iterable
@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 SEGMENT = 32  # events between updates, where the network has no windows of its own
-_PULL = 2e-3
-_FLOOR = 1.0  # times the mean rms, or a weight that training seldom moved would leap
+_PULL = 5e-3
 
 
 def step_sizes(gradients: Iterable[list[Tensor]]) -> list[Tensor]:
-    """1 / (rms + floor) for each weight, from the gradients of some segments."""
+    """1 / (rms + mean rms) for each weight, from the gradients of some segments."""
     squares: list[Tensor] = []
     count = 0
     for grads in gradients:
@@ -25,7 +24,7 @@ def step_sizes(gradients: Iterable[list[Tensor]]) -> list[Tensor]:
             square.addcmul_(grad, grad)
         count += 1
     roots = [(square / count).sqrt() for square in squares]
-    return [1 / (rms + _FLOOR * rms.mean() + 1e-12) for rms in roots]
+    return [1 / (rms + rms.mean() + 1e-12) for rms in roots]
 
 
 @torch.no_grad()
@@ -35,6 +34,11 @@ def update(
     trained: list[Tensor],
     sizes: list[Tensor],
     learning_rate: float,
+    loss: float,
 ) -> None:
-    for weight, grad, start, size in zip(weights, grads, trained, sizes, strict=True):
-        weight.addcmul_(grad, size, value=-learning_rate).lerp_(start, _PULL)
+    steps = [grad * size for grad, size in zip(grads, sizes, strict=True)]
+    slope = sum(step.flatten() @ grad.flatten() for step, grad in zip(steps, grads, strict=True))
+    # A step that promises to gain more than the whole loss overshoots, and may diverge.
+    learning_rate = min(learning_rate, loss / (float(slope) + 1e-12))
+    for weight, step, start in zip(weights, steps, trained, strict=True):
+        weight.sub_(step, alpha=learning_rate).lerp_(start, _PULL)

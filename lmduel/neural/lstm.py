@@ -7,7 +7,6 @@
 C is the embedding, and the output layer holds b and U. Tied, U is C times a projection.
 """
 
-from typing import ClassVar
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -27,8 +26,6 @@ class LstmSettings(NeuralSettings):
     layers: int = Field(default=1, ge=1, le=16)
     tied: bool = True
     dropout: float = Field(default=0.2, ge=0, lt=1)
-
-    usual_rate: ClassVar[float] = 1.2e-2
 
     def widths(self) -> tuple[int, int, int]:
         weights = 4 * self.h * (self.m + (2 * self.layers - 1) * self.h) + self.h * self.m

@@ -9,7 +9,7 @@ from torch import Tensor
 
 MOMENTUM = 0.95
 _ADAM_RMS = 0.2  # about that of Adam's updates, so that both can take one learning rate
-_QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+_QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 4
 
 
 def muon_update(grad: Tensor, momentum: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class NplmSettings(NeuralSettings):
     clip: float = Field(default=0, ge=0)
     autocast: bool = False  # nearly all the work is in the output layer
 
-    usual_steps: ClassVar[int] = 5000
+    usual_steps: ClassVar[int] = 6000
 
     @model_validator(mode="after")
     def _has_a_path(self) -> Self:

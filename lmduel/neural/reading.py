@@ -81,7 +81,8 @@ class Reading:
             segment = self._score(ids, low, high, priors and priors(np.arange(low, high)))
             if self.learning and self.learning.rate:
                 sizes, rate = self.learning.step_sizes, self.learning.rate
-                dynamic.update(self.weights, segment.grads, self.trained, sizes, rate)
+                loss = -float(segment.log_probs.sum())
+                dynamic.update(self.weights, segment.grads, self.trained, sizes, rate, loss)
             self.taken_in = ids[:high]
             yield segment
 

@@ -16,6 +16,7 @@ Recipe = Literal["muon", "adam", "paper"]
 _BYTES_PER_PARAMETER = 24  # the weights, their best copy, gradients and the optimiser's state
 _LARGEST_BATCH = 1024
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 100
+_MEMORY_EPOCHS = 0.75
 _MOST_DECAY = 0.3  # no weight can grow past 1 / decay
 
 
@@ -38,7 +39,7 @@ class TrainingSettings(Settings):
     autocast: bool = True  # to bfloat16, where the device has it
     kernels: bool = True  # or else plain torch
 
-    usual_rate: ClassVar[float] = 8e-3
+    usual_rate: ClassVar[float] = 1.1e-2
     usual_steps: ClassVar[int] = 3000
 
     def planned(self, tokens: int, parameters: int) -> Plan:
@@ -54,8 +55,8 @@ class TrainingSettings(Settings):
         epochs = min(max(round(self.usual_steps / steps), _FEWEST_EPOCHS), _MOST_EPOCHS)
         rate = self.rate or self.usual_rate
         # Under weight decay, weights are a running mean of the last 1 / (rate x decay) updates.
-        # That memory is an epoch, and longer where there are too few weights to overfit.
-        memory = steps * math.sqrt(max(1, tokens / parameters))
+        # That memory is most of an epoch, and longer where there are too few weights to overfit.
+        memory = _MEMORY_EPOCHS * steps * math.sqrt(max(1, tokens / parameters))
         decay = min(1 / (rate * memory), _MOST_DECAY) if self.decay is None else self.decay
         return Plan(epochs=self.epochs or epochs, batch=batch, rate=rate, decay=decay)
 

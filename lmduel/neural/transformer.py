@@ -8,7 +8,7 @@ on its scores (ALiBi; Press et al., 2022). So the keys and values of earlier tok
 the hidden state, as in Transformer-XL: no token is read twice, and each has a whole context.
 """
 
-from typing import ClassVar, Self
+from typing import Self
 
 import torch
 from pydantic import Field, model_validator
@@ -32,8 +32,6 @@ class TransformerSettings(NeuralSettings):
     context: int = Field(default=128, ge=1, le=WIDEST)
     tied: bool = True
     dropout: float = Field(default=0.1, ge=0, lt=1)
-
-    usual_rate: ClassVar[float] = 8e-3
 
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:
