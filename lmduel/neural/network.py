@@ -143,7 +143,7 @@ class Network(nn.Module):
             yield from ((low + at, hidden) for at, hidden in self.hidden_blocks(ids[low:high]))
         short = np.flatnonzero((lengths > 0) & (lengths <= self.short_line))
         short = short[np.argsort(lengths[short])]
-        for low, high in spans(0, len(short), max(1, self.block_size // sequence_length)):
+        for low, high in _batches(lengths[short].clip(max=sequence_length), self.block_size):
             firsts, sizes = starts[short[low:high]], lengths[short[low:high]]
             self.hidden_state = []
             for begin, end in spans(0, sizes[-1], sequence_length):
@@ -186,3 +186,13 @@ class Network(nn.Module):
                 words = self.output.likeliest(hidden[low:high], priors and priors(at[low:high]))
                 right += int(np.sum(words.numpy() == ids[at[low:high]]))
         return float(right / len(ids))
+
+
+def _batches(lengths: Array, events: int) -> Iterator[tuple[int, int]]:
+    """Runs of rising lengths that have at most so many events, when padded to their last."""
+    low = 0
+    while low < len(lengths):
+        some = lengths[low : low + events]
+        count = max(1, int(np.count_nonzero(some * np.arange(1, len(some) + 1) <= events)))
+        yield low, low + count
+        low += count
