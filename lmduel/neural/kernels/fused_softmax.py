@@ -17,7 +17,7 @@ from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, multiply
 BLOCK = 128  # events that meet the whole vocabulary together
 GROUP = 16 * ROWS  # words whose odds stay in the cache together
 LARGEST = np.float32(32_000)
-_LENGTH = np.float32(45_000)  # two vectors this long have a product that fits 32 bits
+LENGTH = np.float32(45_000)  # two vectors this long have a product that fits 32 bits
 _MOST_ERROR = 2e-3  # in one logit; events that might have more are left to floats
 _LOG2_E = np.float32(math.log2(math.e))
 
@@ -35,7 +35,7 @@ class Rounded(NamedTuple):
 
 
 def round_words(weight: Array, bias: Array) -> Rounded:
-    pairs, units = _round(weight, GROUP)
+    pairs, units = round_rows(weight, GROUP)
     bits = np.full(len(units), -1e4, np.float32)
     bits[: len(bias)] = bias * _LOG2_E
     return Rounded(pairs, units, bits)
@@ -46,7 +46,7 @@ def log_probs(hidden: Array, target_logit: Array, targets: Array, words: Rounded
     is_new = np.r_[True, (hidden[1:] != hidden[:-1]).any(axis=1)]
     starts = np.r_[np.flatnonzero(is_new), len(hidden)]
     coarsest = np.quantile(words.units[:: len(words.units) // 2000], 0.999)
-    largest_unit = _MOST_ERROR / (coarsest * _LENGTH * math.sqrt(2 / 12))
+    largest_unit = _MOST_ERROR / (coarsest * LENGTH * math.sqrt(2 / 12))
     scores, hidden = np.empty(len(hidden)), np.ascontiguousarray(hidden)
 
     def work(low: int, high: int) -> None:
@@ -57,7 +57,7 @@ def log_probs(hidden: Array, target_logit: Array, targets: Array, words: Rounded
 
 
 @fast_math_kernel
-def _round(matrix: Array, multiple: int) -> tuple[Array, Array]:
+def round_rows(matrix: Array, multiple: int) -> tuple[Array, Array]:
     rows, width = matrix.shape
     units = np.zeros((rows + multiple - 1) // multiple * multiple, np.float32)
     rounded = np.zeros((len(units), width + width % 2), np.int16)
@@ -65,10 +65,10 @@ def _round(matrix: Array, multiple: int) -> tuple[Array, Array]:
         length = np.float32(1e-16)
         for column in range(width):
             length += matrix[row, column] * matrix[row, column]
-        scale, too_large = _LENGTH / np.sqrt(length), False
+        scale, too_large = LENGTH / np.sqrt(length), False
         for column in range(width):
             too_large |= abs(matrix[row, column]) * scale > LARGEST
-        scale *= LARGEST / _LENGTH if too_large else np.float32(1)
+        scale *= LARGEST / LENGTH if too_large else np.float32(1)
         for column in range(width):
             rounded[row, column] = np.int32(np.rint(matrix[row, column] * scale))
         units[row] = 1 / scale
@@ -78,7 +78,7 @@ def _round(matrix: Array, multiple: int) -> tuple[Array, Array]:
 @fast_math_kernel
 def round_events(hidden: Array, target_logit: Array) -> Rounded:
     """Up to one block. The pairs of each tile's events lie side by side, a tile after a tile."""
-    pairs, units = _round(hidden, BLOCK)
+    pairs, units = round_rows(hidden, BLOCK)
     depth = pairs.shape[1]
     tiles, bits = aligned(BLOCK // COLUMNS * depth, COLUMNS), np.zeros(BLOCK, np.float32)
     for event in range(len(hidden)):
@@ -140,7 +140,7 @@ def _score(
     for first in range(0, len(words.units), GROUP):
         group_odds(events, words, first, odds)
         add_columns(odds, totals)
-    halves, word_halves = _round(contexts, 1)[0].view(np.int16), words.pairs.view(np.int16)
+    halves, word_halves = round_rows(contexts, 1)[0].view(np.int16), words.pairs.view(np.int16)
     for at in range(len(contexts)):
         for event in range(starts[at], starts[at + 1]):
             word, dot = targets[event], np.int32(0)
