@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -111,6 +111,10 @@ class Model(ABC):
     @abstractmethod
     def distribution(self, history: Ids) -> Floats:
         """The probability of each word of the vocabulary coming next."""
+
+    def distributions(self, ids: Ids, places: Array) -> Iterator[Floats]:
+        """`distribution` after `ids[:place]` for each of the rising places; override for speed."""
+        return (self.distribution(ids[:place]) for place in places.tolist())
 
     def state(self) -> State | None:
         """The arrays that `restore` needs, or None if the model cannot be saved."""

@@ -104,7 +104,8 @@ def test_every_built_in_family_passes(seed):
     models = [*SMOOTHERS, "jm", "class", "clusters", "cache:n=2", "skip", "arpa:path=other.arpa"]
     networks = ["nplm:h=8,", "lbl:", "lstm:h=8,", "residual:h=8,"]
     assert {spec.partition(":")[0] for spec in models + networks} == {*registry.FAMILIES} - {
-        "kenlm"
+        "kenlm",
+        "hf",  # which tests/test_pretrained.py audits
     }
     models += [f"{networks[seed % 4]}m=8,epochs=1", "kn+cache@context", "kn+wb@bins"]
     run = lmduel.run(write("t.txt", sentences(320, seed)), models=models, seed=seed, cache=False)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmduel._util.arrays import Ids, highest
+from lmduel._util.arrays import Array, Ids, highest
 from lmduel._util.files import PathLike
 from lmduel._util.frames import DataFrame, Records, frame
 from lmduel._util.tensorfile import is_tensor_file
@@ -72,6 +72,24 @@ class LanguageModel:
         if not len(tokens):
             raise InputError(f"{name_of(text)} has no text to score")
         return self._charged(Score.of(self.model, tokens, lines_alone))
+
+    def word_surprisals(
+        self,
+        text: Source,
+        *,
+        lines_alone: bool = False,
+        encoding: str = "utf-8",
+        column: str | None = None,
+    ) -> DataFrame:
+        """A row for each word, in bits, with the correction for a space that leads the next."""
+        score = self.score(text, lines_alone=lines_alone, encoding=encoding, column=column)
+        return frame(self.word_columns(score, lines_alone))
+
+    def word_columns(self, score: Score, lines_alone: bool) -> dict[str, Array]:
+        """`word_surprisals` as plain columns, for a text that has been scored."""
+        from lmduel.decoding.surprisal import word_columns
+
+        return word_columns(self.model, score, lines_alone)
 
     def score_records(
         self,
@@ -204,7 +222,9 @@ class LanguageModel:
     def plot_training(self, path: PathLike) -> None:
         from lmduel.reports.plots import save_plot, training_curves
 
-        network = self._network("training curve")
+        trained = (one for one in self.model.walk() if "curve" in one.details)
+        if (network := next(trained, None)) is None:
+            raise InputError("this model has no training curve; use a neural model that trains")
         save_plot(training_curves({"": network.details["curve"]}), path)
 
     def _network(self, wanted: str) -> "NeuralModel":

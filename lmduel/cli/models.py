@@ -66,6 +66,7 @@ def score(
         bool, Option("--lines", help="Score each line on its own, and list them.")
     ] = False,
     tokens: Annotated[bool, Option("--tokens", help="List every token.")] = False,
+    words: Annotated[bool, Option("--words", help="List every word's surprisal, in bits.")] = False,
     records: Annotated[
         bool, Option("--records", help="Print a JSON line for each record of a table, or line.")
     ] = False,
@@ -77,9 +78,11 @@ def score(
     device: Device = "cpu",
     code: Code = None,
 ) -> None:
-    """Score a text: in total, or by record, line or token."""
+    """Score a text: in total, or by record, line, word or token."""
     if records and (lines or tokens):
         raise BadParameter("--records goes with neither --lines nor --tokens")
+    if words and (records or tokens):
+        raise BadParameter("--words goes with neither --records nor --tokens")
     if id_column and not records:
         raise BadParameter("--id names the records of --records; add that")
     loaded = lmduel.load(model, device=device, code=code)
@@ -91,8 +94,11 @@ def score(
     found = loaded.score(source, lines_alone=lines, encoding=encoding, column=column)
     if found.perplexity is None:
         tell(f"the model has no probability for some events; {found.oov:,} are unknown words")
-    if lines or tokens:
-        columns = found.token_columns() if tokens else found.line_columns()
+    if lines or tokens or words:
+        if words:
+            columns = loaded.word_columns(found, lines)
+        else:
+            columns = found.token_columns() if tokens else found.line_columns()
         _show_columns({name: values.tolist() for name, values in columns.items()}, as_json)
     elif as_json:
         show(json.dumps(found.totals()))

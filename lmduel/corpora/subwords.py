@@ -21,28 +21,28 @@ class Subwords(ABC):
         self.names = [_without_whitespace(piece) for piece in pieces]
         self._ids = {name: number for number, name in enumerate(self.names)}
         # Some tokenisers put a space before every line, and do not take it off again.
-        self._prefix = " " if self._decode(self._encode(["a"])) == [" a"] else ""
+        self._prefix = " " if self.decode(self.encode(["a"])) == [" a"] else ""
 
     def __contains__(self, name: str) -> bool:
         return name in self._ids
 
     def cut(self, lines: list[str]) -> list[list[str]]:
         name = self.names.__getitem__
-        return [list(map(name, ids)) for ids in self._encode(lines)]
+        return [list(map(name, ids)) for ids in self.encode(lines)]
 
     def join(self, lines: list[list[str]]) -> list[str]:
         number = self._ids.__getitem__
         try:
-            decoded = self._decode([list(map(number, names)) for names in lines])
+            decoded = self.decode([list(map(number, names)) for names in lines])
         except KeyError as word:
             raise InputError(f"the model's word {word} is no piece of its tokeniser") from None
         return [line.removeprefix(self._prefix) for line in decoded]
 
     @abstractmethod
-    def _encode(self, lines: list[str]) -> list[list[int]]: ...
+    def encode(self, lines: list[str]) -> list[list[int]]: ...
 
     @abstractmethod
-    def _decode(self, lines: list[list[int]]) -> list[str]: ...
+    def decode(self, lines: list[list[int]]) -> list[str]: ...
 
 
 class _HuggingFace(Subwords):
@@ -60,14 +60,14 @@ class _HuggingFace(Subwords):
         size = max(library.get_vocab().values()) + 1
         super().__init__([library.id_to_token(number) or "" for number in range(size)])
 
-    def _encode(self, lines: list[str]) -> list[list[int]]:
+    def encode(self, lines: list[str]) -> list[list[int]]:
         try:
             encodings = self.library.encode_batch_fast(lines, add_special_tokens=False)
         except Exception as error:  # the library raises nothing more specific
             raise InputError(f"the tokeniser cannot cut this text: {error}") from None
         return [encoding.ids for encoding in encodings]
 
-    def _decode(self, lines: list[list[int]]) -> list[str]:
+    def decode(self, lines: list[list[int]]) -> list[str]:
         return self.library.decode_batch(lines, skip_special_tokens=False)
 
 
@@ -78,10 +78,10 @@ class _SentencePiece(Subwords):
         self.library = SentencePieceProcessor(model_proto=base64.b64decode(definition))
         super().__init__(self.library.id_to_piece(list(range(len(self.library)))))
 
-    def _encode(self, lines: list[str]) -> list[list[int]]:
+    def encode(self, lines: list[str]) -> list[list[int]]:
         return [self.library.encode(line) for line in lines]
 
-    def _decode(self, lines: list[list[int]]) -> list[str]:
+    def decode(self, lines: list[list[int]]) -> list[str]:
         return [self.library.decode(ids) if ids else "" for ids in lines]
 
 

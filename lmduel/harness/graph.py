@@ -18,6 +18,7 @@ from lmduel.harness.row_tokens import shared_pieces
 from lmduel.harness.specs.registry import WIDENED
 from lmduel.harness.specs.spec import Spec
 from lmduel.model import Settings
+from lmduel.neural.pretrained import PretrainedSettings
 
 TRAIN_SAMPLE = 20_000
 
@@ -40,13 +41,14 @@ class Graph:
         self._run = uuid.uuid4().hex
         self._data, self._code = cache(self._data_of), cache(code_digest)
         self._file_digest, self._file_vocabulary = cache(file_digest), cache(read_vocabulary)
+        self._pretrained_files = cache(PretrainedSettings.files)
 
     def view_of(self, node: Node) -> View:
         return self._view_of[node]
 
     def row(self, spec: Spec, seed: int, never_seen: bool = False) -> Node:
         self._require_files(spec)
-        pieces = shared_pieces(spec, self.views, self._file_vocabulary)
+        pieces = shared_pieces(spec, self.views, self._file_vocabulary, self._pretrained_files)
         plain = self._node(spec, seed, pieces, seen_only=False)
         if not never_seen:
             return plain
@@ -94,6 +96,8 @@ class Graph:
             view = self.views.of_file(self._file_vocabulary(spec.settings.path).words, pieces)
             return self._on(view, spec, seed)
         view = self.views.view(row, pieces)
+        if isinstance(spec.unadapted.settings, PretrainedSettings):  # it has seen every token
+            return self._on(view, spec, seed)
         return self._on(view.seen_only if seen_only else view, spec, seed)
 
     def _has_fixed_words(self, row: RowOptions, pieces: Pieces | None) -> bool:
@@ -101,6 +105,8 @@ class Graph:
 
     def _on(self, view: View, spec: Spec, seed: int) -> Node:
         """A model, and those that it builds on, over one view."""
+        if isinstance(settings := spec.settings, PretrainedSettings):
+            spec = replace(spec, settings=settings.pinned(self._pretrained_files(settings)))
         name = "on", view, replace(spec, row=RowOptions()), seed
         if name not in self._nodes:
             parts = [self._on(view, part, seed if part.is_seeded else 0) for part in spec.parts]

@@ -100,6 +100,7 @@ class Row(Record):
     valid_bpb_in_sample: float | None = None
     sees_beyond_sentence: bool | None = None  # None: unknown, or the text has no sentences
     cut_short: float | None = None  # the least share of its planned steps that any network took
+    pretrained: bool = False  # whether it, or a part, learned from a text that is not known
     seeds: list[SeedResult] = []
     leaks: list[Leak] = []  # into its own training text or file
     notes: list[str] = []

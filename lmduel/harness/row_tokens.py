@@ -4,21 +4,29 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lmduel.baselines.arpa.imported import ArpaSettings
-from lmduel.corpora.pieces import Pieces
+from lmduel.corpora.pieces import Pieces, is_built_in
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.views import Views
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.harness.specs.spec import Spec
+from lmduel.neural.pretrained import PretrainedSettings
+from lmduel.neural.pretrained_files import PretrainedFiles
 
 
 def shared_pieces(
-    spec: Spec, views: Views, vocabulary_of: Callable[[Path], Vocabulary]
+    spec: Spec,
+    views: Views,
+    vocabulary_of: Callable[[Path], Vocabulary],
+    files_of: Callable[[PretrainedSettings], PretrainedFiles],
 ) -> Pieces | None:
-    """A part that names no tokens takes those of the part that does. A file has its own."""
+    """A part that names no tokens takes those of the part that does. Files have their own."""
     named: dict[str, Pieces | None] = {}
     for part in spec.mixed():
-        if part.row.tokens:
+        if isinstance(settings := part.unadapted.settings, PretrainedSettings):
+            own = _pretrained_pieces(files_of(settings), part.row.tokens, views)
+            named[f"those of {settings.model}"] = own
+        elif part.row.tokens:
             named[part.row.tokens] = views.pieces(part.row.tokens)
         elif isinstance(part.settings, ArpaSettings):
             path, ours = part.settings.path, views.corpus.vocabulary.tokenizer
@@ -28,6 +36,17 @@ def shared_pieces(
             f"a mixture's parts must share their tokens, but these have {' and '.join(named)}"
         )
     return next(iter(named.values()), None)
+
+
+def _pretrained_pieces(files: PretrainedFiles, tokens: str | None, views: Views) -> Pieces:
+    files.require_causal()
+    if tokens and (is_built_in(tokens) or _differ(views.pieces(tokens), files.pieces)):
+        raise InputError(f"{files.name} reads only its own tokens; leave out tokens={tokens}")
+    return files.pieces
+
+
+def _differ(one: Pieces | None, other: Pieces) -> bool:
+    return one is None or one.definition != other.definition
 
 
 def _pieces_of(path: Path, theirs: Tokenizer, ours: Tokenizer) -> Pieces | None:

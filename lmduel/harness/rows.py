@@ -15,7 +15,7 @@ from lmduel.harness.graph import Graph
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import Row, SeedResult
 from lmduel.harness.schedule import Schedule
-from lmduel.harness.specs.registry import ADAPTED, WIDENED
+from lmduel.harness.specs.registry import ADAPTED, PRETRAINED, WIDENED
 from lmduel.harness.specs.spec import Spec
 from lmduel.harness.time_budget import least_share
 
@@ -68,6 +68,7 @@ class RowMaker:
             kind=spec.kind,
             spec=str(spec),
             seeded=spec.is_seeded,
+            pretrained=any(one.family == PRETRAINED for one in spec.walk()),
             signature=view.signature,
             tokens=view.tokens,
             vocabulary=len(view.vocabulary),

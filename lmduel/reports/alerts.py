@@ -8,7 +8,7 @@ MANY_UNKNOWN, MUCH_OVERLAP, MANY_REPEATS = 0.2, 0.1, 0.3
 
 
 def alerts(results: Results) -> list[Alert]:
-    texts = _leaks(results)
+    texts = _leaks(results) + _pretrained(results)
     if results.corpus.repeated >= MANY_REPEATS:
         texts.append(
             f"{results.corpus.repeated:.0%} of the training text is duplicates of earlier lines. "
@@ -33,6 +33,15 @@ def _leaks(results: Results) -> list[str]:
         return [f"{corpus.overlap:.0%} of test sentences are also in the training text."]
     leaks: list[Leak] = [*corpus.leaks, *(leak for row in results.rows for leak in row.leaks)]
     return list(dict.fromkeys(f"{leak}." for leak in leaks if leak.tokens >= MUCH_OVERLAP))
+
+
+def _pretrained(results: Results) -> list[str]:
+    if not (names := [row.name for row in results.finished if row.pretrained]):
+        return []
+    return [
+        f"Pretrained: {'; '.join(names)}. Such a model may have seen the test text. Its seconds "
+        "leave out its pretraining, and its size the weights that it downloads."
+    ]
 
 
 def _unknown_words(results: Results) -> list[str]:

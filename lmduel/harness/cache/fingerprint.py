@@ -54,6 +54,8 @@ def _our_code(family: str) -> str | None:
     libraries = ["numpy", "numba"]
     if any(module.startswith("lmduel.neural.") for module in own):
         libraries.append("torch")
+    if family == registry.PRETRAINED:
+        libraries.append("transformers")
     if any(_edited_since_start(path_of(module)) for module in modules):
         return None
     versions = [metadata.version(name).partition("+")[0] for name in libraries]

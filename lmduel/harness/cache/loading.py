@@ -18,7 +18,14 @@ from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.corpora.vocabulary import UnknownIs, Vocabulary
 from lmduel.harness.cache.saving import unpack
-from lmduel.harness.specs.registry import ADAPTED, MIXTURES, WIDENED, is_ours, stored_name
+from lmduel.harness.specs.registry import (
+    ADAPTED,
+    MIXTURES,
+    PRETRAINED,
+    WIDENED,
+    is_ours,
+    stored_name,
+)
 from lmduel.model import HIGHEST_ORDER, Model, State
 from lmduel.neural.family import NeuralModel
 
@@ -95,6 +102,11 @@ def _check_family(family: str, model: Model, state: State) -> None:
         _probabilities(state, "unigram", size)
     elif family in ("nplm", "lbl", "lstm", "transformer", "residual"):
         _check_network(family, model, state)
+    elif family == PRETRAINED:
+        pieces = model.vocabulary.tokenizer.pieces
+        _require(pieces and pieces.definition.lstrip().startswith("{"), "tokeniser")
+        _check_finite(state)
+        _require(state.get("start_word", np.array([size])).tolist() == [size], "start_word")
     elif family == ADAPTED:
         _require(len(model.parts) == 1 and isinstance(model.parts[0], NeuralModel), "parts")
         _check_finite(state)

@@ -27,6 +27,7 @@ FAMILIES = {
     "lbl": "neural.nplm_families:LogBilinear",
     "lstm": "neural.lstm:Lstm",
     "transformer": "neural.transformer:Transformer",
+    "hf": "neural.pretrained:Pretrained",
     "residual": "neural.nplm_families:ResidualNplm",
 }
 MIXTURES = {
@@ -36,6 +37,7 @@ MIXTURES = {
 }
 WIDENED = "@never-seen"  # the name that model files know it by
 ADAPTED = "@adapted"  # a network with `cache=` or `dynamic=`
+PRETRAINED = "hf"
 OUTSIDE = "scores"  # made elsewhere, so there is no model
 _OURS = FAMILIES | MIXTURES
 _OURS |= {

@@ -16,7 +16,14 @@ from lmduel.corpora.options import RowOptions
 from lmduel.corpora.pieces import is_built_in
 from lmduel.errors import InputError, first_problem
 from lmduel.harness.outside_scores import OutsideSettings
-from lmduel.harness.specs.registry import ADAPTED, MIXTURES, OUTSIDE, WIDENED, family_class
+from lmduel.harness.specs.registry import (
+    ADAPTED,
+    MIXTURES,
+    OUTSIDE,
+    PRETRAINED,
+    WIDENED,
+    family_class,
+)
 from lmduel.mixtures.linear import MixtureSettings
 from lmduel.model import Kind, Model, Settings, spec_text
 from lmduel.neural.adapted import AdaptationSettings
@@ -76,7 +83,7 @@ class Spec:
     @cached_property
     def is_seeded(self) -> bool:
         """Whether a seed changes it, or any of its parts."""
-        return (not self.is_outside and self.model.seeded) or any(p.is_seeded for p in self.parts)
+        return (self._learns and self.model.seeded) or any(p.is_seeded for p in self.parts)
 
     @property
     def is_ensemble(self) -> bool:
@@ -97,7 +104,13 @@ class Spec:
 
     @property
     def needs_valid(self) -> bool:
-        return self.model.needs_valid and not getattr(self.settings, "weights", None)
+        is_fixed = getattr(self.settings, "weights", None)
+        return self._learns and self.model.needs_valid and not is_fixed
+
+    @property
+    def _learns(self) -> bool:
+        is_frozen = self.family == PRETRAINED and not dict(self.settings)["epochs"]
+        return not (self.is_outside or is_frozen)
 
     def walk(self) -> list["Spec"]:
         """It and all that it is made of, each once."""
@@ -215,6 +228,8 @@ def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
     except InputError as error:
         raise InputError(f"{text}: {error}") from None
     paths = {key: _within(folder, value) for key, value in settings if isinstance(value, Path)}
+    if family == PRETRAINED and (local := _within(folder, Path(keys["model"]))).is_dir():
+        paths["model"] = local  # or else it is a name on the hub
     settings = settings.model_copy(update=paths)
     parts = tuple(map(parse, settings.builds_on()))
     if keys_of_parts := [key for part in parts for key in part.row.given()]:

@@ -1,0 +1,125 @@
+"""A pretrained model as a network over a row's words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.threads import spans
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.neural.devices import tf32
+from lmduel.neural.kernels import fused_softmax
+from lmduel.neural.pretrained_files import PretrainedFiles
+from lmduel.neural.pretrained_integers import IntegerScorer
+from lmduel.neural.pretrained_loading import body_and_head, load
+from lmduel.neural.pretrained_memory import WindowMemory
+from lmduel.neural.pretrained_output import PretrainedOutput
+from lmduel.neural.pretrained_tokens import TokenMap
+from lmduel.neural.windowed import WindowedNetwork
+
+FEWEST_FOR_INTEGERS = 2048  # events; for fewer, packing the weights costs more than it saves
+_TRIAL_TOKENS = 12
+_WATCHED = 4099  # one weight in so many shows whether they have changed
+_DISTRIBUTIONS_AT_ONCE = 64
+
+
+@dataclass
+class _Derived:
+    """What is made from the weights on first use, and holds for as long as they stay the same."""
+
+    watched: Tensor  # a sample of them
+    memory: WindowMemory | None = None
+    integers: IntegerScorer | None = None
+
+
+class PretrainedNetwork(WindowedNetwork):
+    output: PretrainedOutput
+    inputs: Tensor
+
+    def __init__(
+        self, vocabulary: Vocabulary, files: PretrainedFiles, context: int, stride: int
+    ) -> None:
+        super().__init__(vocabulary, context, stride)
+        model = load(files)
+        outputs = model.get_output_embeddings() or model.get_input_embeddings()
+        self.tokens = TokenMap(vocabulary, files.config, len(outputs.weight))
+        self.start_word = vocabulary.bos
+        self.register_buffer("inputs", torch.from_numpy(self.tokens.inputs))
+        self.body, head = body_and_head(model, files.name, self._samples(_TRIAL_TOKENS)[0])
+        self.output = PretrainedOutput(head, self.tokens)
+        self._derived: _Derived | None = None
+        self._is_scoring = False
+        self.eval()
+
+    @property
+    def block_size(self) -> int:
+        return 1024
+
+    def weights(self) -> dict[str, Tensor]:
+        """Its buffers follow from its files."""
+        return {name: weight.detach() for name, weight in self.named_parameters()}
+
+    def forward(self, ids: Tensor) -> Tensor:
+        read = self.output.integers.hidden if self.output.integers else self.body
+        return read(self.inputs[ids])
+
+    def windows(self, ids: Ids, starts: Array, length: int, floors: Array | None = None) -> Tensor:
+        windows = super().windows(ids, starts, length, floors)
+        # Some models fail without it. Where windows overlap, the token that it replaces is spare.
+        if self.tokens.always_starts and self.stride < self.sequence_length:
+            windows[..., 0] = self.start_word
+        return windows
+
+    def read(self, ids: Ids, low: int, high: int) -> Tensor:
+        if self._is_scoring or torch.is_grad_enabled():
+            return super().read(ids, low, high)
+        derived, first = self._current(), self._window_start(low)
+        derived.memory = derived.memory or WindowMemory(self.body, self._samples(_TRIAL_TOKENS)[0])
+        window = self.windows(ids, np.array([first]), high - first)
+        return derived.memory.read(self.inputs[window])[low - first :]
+
+    @torch.no_grad()
+    def log_probs(self, ids: Ids, starts: Array | None = None) -> Floats:
+        try:
+            self._is_scoring, self.output.integers = True, self.integer_scorer(len(ids))
+            return super().log_probs(ids, starts)
+        finally:
+            self._is_scoring, self.output.integers = False, None
+
+    def integer_scorer(self, events: int) -> IntegerScorer | None:
+        """None where plain torch is to score them."""
+        head = self.output.head
+        if not (isinstance(head, nn.Linear) and head.weight.is_cpu):
+            return None
+        if events < FEWEST_FOR_INTEGERS or not fused_softmax.pays_off(*head.weight.shape):
+            return None
+        derived = self._current()
+        derived.integers = derived.integers or IntegerScorer(self.body, head, *self._samples())
+        return derived.integers
+
+    @torch.no_grad()
+    def distributions(self, ids: Ids, places: Array) -> Iterator[Floats]:
+        """After `ids[:place]` for each of the rising places."""
+        padded = np.append(ids[: places.max(initial=0)], np.int32(0))
+        for low, high in self.segments(0, len(padded), self.block_size):
+            inside = places[(low <= places) & (places < high)] - low
+            with tf32(allowed=False):
+                hidden = super().read(padded, low, high)[inside]
+            for first, end in spans(0, len(hidden), _DISTRIBUTIONS_AT_ONCE):
+                yield from self.output.distributions(hidden[first:end]).numpy()
+
+    def _samples(self, length: int | None = None) -> list[Tensor]:
+        """Two short texts in the model's ids, each (1, length)."""
+        length = min(length or self.sequence_length, self.sequence_length)
+        return [self.inputs.new_tensor([ids[:length]]) for ids in self.tokens.samples()]
+
+    def _current(self) -> _Derived:
+        """Training and dynamic evaluation change the weights in place, and tell no one."""
+        some = torch.cat([weight.detach().flatten()[::_WATCHED] for weight in self.parameters()])
+        derived = self._derived
+        if not (derived and derived.watched.device == some.device and derived.watched.equal(some)):
+            derived = self._derived = _Derived(some)
+        return derived
