@@ -8,8 +8,8 @@ from support import assert_is_distribution, fitted
 import lmduel
 from lmduel.evaluation import perplexity
 from lmduel.harness.specs.spec import parse
+from lmduel.neural.adaptation.neural_cache import NeuralCache
 from lmduel.neural.family import NeuralModel
-from lmduel.neural.neural_cache import NeuralCache
 
 LSTM = "lstm:m=12,h=16,epochs=2,batch=128"
 NETWORKS = [
@@ -23,7 +23,7 @@ NETWORKS = [
 
 @pytest.fixture(autouse=True)
 def _short_tuning(monkeypatch):
-    monkeypatch.setattr("lmduel.neural.adaptation._TRAINING_EVENTS", 640)
+    monkeypatch.setattr("lmduel.neural.adaptation.tuning._TRAINING_EVENTS", 640)
 
 
 @pytest.mark.parametrize(

@@ -56,9 +56,7 @@ def test_it_follows_its_equations_however_the_text_is_cut(corpus, step):
 def test_lines_side_by_side_score_as_each_does_alone(corpus):
     network = random_network(corpus, heads=2, context=9)
     ids, starts = corpus.test[:900], np.array([0, 1, 5, 90, 91, 200, 900])
-    alone = [
-        network.log_probs(ids[low:high]) for low, high in itertools.pairwise(starts)
-    ]
+    alone = [network.log_probs(ids[low:high]) for low, high in itertools.pairwise(starts)]
     assert network.log_probs(ids, starts) == pytest.approx(np.concatenate(alone), abs=1e-4)
 
 

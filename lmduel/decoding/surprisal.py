@@ -18,7 +18,7 @@ from lmduel.corpora.tokens import EOS, UNK
 from lmduel.decoding.scoring import Score
 from lmduel.errors import InputError
 from lmduel.model import Model
-from lmduel.neural.pretrained import Pretrained
+from lmduel.neural.pretrained.model import Pretrained
 
 _BYTE_LEVEL_SPACE = "Ġ"
 

@@ -18,7 +18,7 @@ from lmduel.harness.row_tokens import shared_pieces
 from lmduel.harness.specs.registry import WIDENED
 from lmduel.harness.specs.spec import Spec
 from lmduel.model import Settings
-from lmduel.neural.pretrained import PretrainedSettings
+from lmduel.neural.pretrained.model import PretrainedSettings
 
 TRAIN_SAMPLE = 20_000
 
@@ -55,7 +55,7 @@ class Graph:
         view = self.view_of(plain)
         narrow = self._node(spec, seed, pieces, seen_only=True)
         if len(self.view_of(narrow).vocabulary) == len(view.vocabulary):
-            return plain
+            return narrow if spec.is_seeded else plain  # beside a pretrained part, they differ
         if any(one.is_outside for one in spec.walk()):
             raise InputError("a row of scores cannot take the never-seen correction; turn it off")
         # A count model may do better by its own smoothing. A network never learns these words.

@@ -10,8 +10,8 @@ from lmduel.corpora.views import Views
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.harness.specs.spec import Spec
-from lmduel.neural.pretrained import PretrainedSettings
-from lmduel.neural.pretrained_files import PretrainedFiles
+from lmduel.neural.pretrained.files import PretrainedFiles
+from lmduel.neural.pretrained.model import PretrainedSettings
 
 
 def shared_pieces(

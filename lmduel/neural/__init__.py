@@ -1,4 +1,4 @@
-"""Neural models. `family`, `nplm_families`, `adapted` and `settings` import no torch."""
+"""Neural models. The modules that a spec needs for `nplm` or `hf` import no torch."""
 
 import os
 

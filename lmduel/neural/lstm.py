@@ -7,7 +7,6 @@
 C is the embedding, and the output layer holds b and U. Tied, U is C times a projection.
 """
 
-
 from pydantic import Field
 from torch import Tensor, nn
 

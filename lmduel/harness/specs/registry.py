@@ -27,7 +27,7 @@ FAMILIES = {
     "lbl": "neural.nplm_families:LogBilinear",
     "lstm": "neural.lstm:Lstm",
     "transformer": "neural.transformer:Transformer",
-    "hf": "neural.pretrained:Pretrained",
+    "hf": "neural.pretrained.model:Pretrained",
     "residual": "neural.nplm_families:ResidualNplm",
 }
 MIXTURES = {
@@ -42,7 +42,7 @@ OUTSIDE = "scores"  # made elsewhere, so there is no model
 _OURS = FAMILIES | MIXTURES
 _OURS |= {
     WIDENED: "mixtures.widened:Widened",
-    ADAPTED: "neural.adapted:Adapted",
+    ADAPTED: "neural.adaptation.model:Adapted",
     "@backoff": "baselines.ngrams.backoff:BackoffModel",
 }
 ENTRY_POINTS = "lmduel.models"

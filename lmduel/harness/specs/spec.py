@@ -26,7 +26,7 @@ from lmduel.harness.specs.registry import (
 )
 from lmduel.mixtures.linear import MixtureSettings
 from lmduel.model import Kind, Model, Settings, spec_text
-from lmduel.neural.adapted import AdaptationSettings
+from lmduel.neural.adaptation.model import AdaptationSettings
 from lmduel.neural.family import NeuralModel
 
 _LEAF = re.compile(r"""(?:(?P<file>"[^"]+\.py"|.+?\.py):)?(?P<name>[\w-]+)\s*(?::(?P<keys>.*))?""")

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from lmduel._util.arrays import Floats
 from lmduel.corpora.tokens import UNK
 from lmduel.neural.output.layer import OutputLayer
-from lmduel.neural.pretrained_integers import IntegerScorer
-from lmduel.neural.pretrained_tokens import TokenMap
+from lmduel.neural.pretrained.integers import IntegerScorer
+from lmduel.neural.pretrained.tokens import TokenMap
 
 # How far under the highest logit a word without an id lies: never zero, and never enough to count.
 _NO_ID_GAP = 35

@@ -16,11 +16,11 @@ from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.model import State, Training
 from lmduel.neural.family import NeuralModel
-from lmduel.neural.pretrained_files import PretrainedFiles
+from lmduel.neural.pretrained.files import PretrainedFiles
 from lmduel.neural.settings import Plan, Recipe, TrainingSettings
 
 if TYPE_CHECKING:
-    from lmduel.neural.pretrained_network import PretrainedNetwork
+    from lmduel.neural.pretrained.network import PretrainedNetwork
 
 _USUAL_CONTEXT = 1024
 _SCORING_BYTES, _TUNING_BYTES = 7, 24  # for each weight
@@ -83,7 +83,7 @@ class Pretrained(NeuralModel):
 
     def new_network(self) -> "PretrainedNetwork":
         files = self.settings.files()  # first, since it tells of a missing extra
-        from lmduel.neural.pretrained_network import PretrainedNetwork
+        from lmduel.neural.pretrained.network import PretrainedNetwork
 
         settings = self.settings.pinned(files)
         assert settings.context and settings.stride

@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor, nn
 
 from lmduel.errors import InputError
-from lmduel.neural.pretrained_files import PretrainedFiles
+from lmduel.neural.pretrained.files import PretrainedFiles
 
 
 class Body(nn.Module):

@@ -15,7 +15,7 @@ from lmduel.model import Kind, Model, Settings, State, Training
 from lmduel.neural.family import NeuralModel
 
 if TYPE_CHECKING:
-    from lmduel.neural.reading import Reading
+    from lmduel.neural.adaptation.reading import Reading
 
 
 class AdaptationSettings(Settings):
@@ -39,7 +39,7 @@ class Adapted(Model):
         return self.parts[0]
 
     def fit(self, data: Training) -> None:
-        from lmduel.neural.adaptation import tuned_cache, tuned_learning
+        from lmduel.neural.adaptation.tuning import tuned_cache, tuned_learning
 
         self.parts, learning = list(data.parts), None
         self.move_to(data.device)
@@ -59,8 +59,8 @@ class Adapted(Model):
     def _new_reading(self) -> "Reading":
         import torch
 
-        from lmduel.neural.neural_cache import NeuralCache
-        from lmduel.neural.reading import Learning, Reading
+        from lmduel.neural.adaptation.neural_cache import NeuralCache
+        from lmduel.neural.adaptation.reading import Learning, Reading
 
         network, learning, cache = self.base.network, None, None
         tensors = {k: torch.from_numpy(v).to(network.device) for k, v in self.arrays.items()}

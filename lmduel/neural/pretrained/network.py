@@ -12,12 +12,12 @@ from lmduel._util.threads import spans
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.neural.devices import tf32
 from lmduel.neural.kernels import fused_softmax
-from lmduel.neural.pretrained_files import PretrainedFiles
-from lmduel.neural.pretrained_integers import IntegerScorer
-from lmduel.neural.pretrained_loading import body_and_head, load
-from lmduel.neural.pretrained_memory import WindowMemory
-from lmduel.neural.pretrained_output import PretrainedOutput
-from lmduel.neural.pretrained_tokens import TokenMap
+from lmduel.neural.pretrained.files import PretrainedFiles
+from lmduel.neural.pretrained.integers import IntegerScorer
+from lmduel.neural.pretrained.loading import body_and_head, load
+from lmduel.neural.pretrained.memory import WindowMemory
+from lmduel.neural.pretrained.output import PretrainedOutput
+from lmduel.neural.pretrained.tokens import TokenMap
 from lmduel.neural.windowed import WindowedNetwork
 
 FEWEST_FOR_INTEGERS = 2048  # events; for fewer, packing the weights costs more than it saves

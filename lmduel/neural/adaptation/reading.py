@@ -1,8 +1,9 @@
 """One pass over a text by a network that adapts to it. A segment is scored before it is learned."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,10 +11,10 @@ from torch import Tensor, nn
 
 from lmduel._util import progress
 from lmduel._util.arrays import Floats, Ids
-from lmduel.neural import dynamic
+from lmduel.neural.adaptation import dynamic
+from lmduel.neural.adaptation.neural_cache import NeuralCache
 from lmduel.neural.devices import tf32
 from lmduel.neural.family import NeuralModel
-from lmduel.neural.neural_cache import NeuralCache
 from lmduel.neural.prior import Prior
 
 _STATIC_SEGMENT = 256  # events at once, where only the cache adapts
@@ -96,12 +97,19 @@ class Reading:
         self.network.hidden_state = self.hidden_state
         with torch.set_grad_enabled(self.learning is not None):
             hidden = self.network.read(ids, low, high)
-            log_probs = self.network.output.exact_log_probs(hidden, targets, prior)
+            if self.learning or prior:
+                log_probs = self.network.output.exact_log_probs(hidden, targets, prior)
+            else:
+                log_probs = torch.from_numpy(self._fast_scorer(hidden, targets)).to(hidden.device)
             if self.learning:
                 loss = -log_probs.sum()
                 grads = list(torch.autograd.grad(loss, self.weights, materialize_grads=True))
         self.hidden_state = self.network.hidden_state
         return Segment(hidden.detach(), targets, log_probs.detach(), grads)
+
+    @cached_property
+    def _fast_scorer(self) -> Callable[[Tensor, Tensor], Floats]:
+        return self.network.output.scorer(_STATIC_SEGMENT)
 
     def _final_log_probs(self, segment: Segment) -> Tensor:
         if not self.cache:

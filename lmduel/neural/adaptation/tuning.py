@@ -9,9 +9,9 @@ from torch import Tensor
 
 from lmduel._util.arrays import Ids
 from lmduel.evaluation import spread_sample
-from lmduel.neural import dynamic, neural_cache
+from lmduel.neural.adaptation import dynamic, neural_cache
+from lmduel.neural.adaptation.reading import Learning, Reading
 from lmduel.neural.family import NeuralModel
-from lmduel.neural.reading import Learning, Reading
 
 _TUNING_EVENTS, _TRAINING_EVENTS = 8000, 8000
 _FIRST_RATE, _MOST_DOUBLINGS = 4e-4, 8

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from lmduel.neural.pretrained_loading import Body
+from lmduel.neural.pretrained.loading import Body
 
 
 class WindowMemory:
