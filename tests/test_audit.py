@@ -102,12 +102,12 @@ def test_an_honest_model_passes(kind, store):
 def test_every_built_in_family_passes(seed):
     lmduel.train("kn", sentences(200, seed + 100), "other.arpa")
     models = [*SMOOTHERS, "jm", "class", "clusters", "cache:n=2", "skip", "arpa:path=other.arpa"]
-    networks = ["nplm:h=8,", "lbl:", "lstm:h=8,", "residual:h=8,"]
+    networks = ["nplm:h=8,", "lbl:", "lstm:h=8,", "residual:h=8,", "transformer:h=8,"]
     assert {spec.partition(":")[0] for spec in models + networks} == {*registry.FAMILIES} - {
         "kenlm",
         "hf",  # which tests/test_pretrained.py audits
     }
-    models += [f"{networks[seed % 4]}m=8,epochs=1", "kn+cache@context", "kn+wb@bins"]
+    models += [f"{networks[seed % len(networks)]}m=8,epochs=1", "kn+cache@context", "kn+wb@bins"]
     run = lmduel.run(write("t.txt", sentences(320, seed)), models=models, seed=seed, cache=False)
     assert not run.failed and run.table.audited.all()
 

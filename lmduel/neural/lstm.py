@@ -16,7 +16,7 @@ from lmduel.neural.embedding import input_embedding
 from lmduel.neural.family import NeuralModel
 from lmduel.neural.network import Network
 from lmduel.neural.output.choice import output_layer
-from lmduel.neural.settings import WIDEST, NeuralSettings
+from lmduel.neural.settings import WIDEST, NeuralSettings, Recipe
 
 
 class LstmSettings(NeuralSettings):
@@ -25,6 +25,7 @@ class LstmSettings(NeuralSettings):
     layers: int = Field(default=1, ge=1, le=16)
     tied: bool = True
     dropout: float = Field(default=0.2, ge=0, lt=1)
+    recipe: Recipe = "adam"  # Muon costs more here, and overfits sooner
 
     def widths(self) -> tuple[int, int, int]:
         weights = 4 * self.h * (self.m + (2 * self.layers - 1) * self.h) + self.h * self.m
