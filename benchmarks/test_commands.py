@@ -28,7 +28,7 @@ FAMILIES = [
     "kn:n=6,tokens=bpe-4000",
     "kn:n=8,tokens=bytes",
 ]
-NETWORKS = ["nplm", "nplm:softmax=tree", "lbl", "lstm", "residual"]
+NETWORKS = ["nplm", "nplm:softmax=tree", "lbl", "lstm", "transformer", "residual"]
 ROWS = ["kn", "jm", "class", "nplm", "kn+nplm"]
 
 

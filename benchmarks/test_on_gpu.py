@@ -45,6 +45,7 @@ FAMILIES = [
     "nplm:" + ",".join(f"{key}={value}" for key, value in MODERN.items()),
     "lbl",
     "lstm",
+    "transformer",
     "residual",
 ]
 
@@ -66,6 +67,7 @@ def on_this_gpu(job):
 def time_our_epochs(timed, job, who, corpus, family, keys, rounds):
     """Whole epochs with their shuffling and uploads, but without validation, as the baseline's."""
     began = time.perf_counter()
+    keys = keys | {"recipe": "adam", "clip": 0}  # as the baseline trains, and the kernels need
     settings = family.settings_type()(**keys, batch=stock_torch.BATCH, epochs=rounds + 3)
     data = Training(corpus.train, corpus.valid)
     network = family(corpus.vocabulary, settings).untrained(data).to("cuda")

@@ -3,6 +3,7 @@ skip without it even under $LMDUEL_TEST_ALL."""
 
 import importlib.util
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,12 +18,13 @@ from lmduel.evaluation import perplexity
 from lmduel.neural.embedding import Embedding
 from lmduel.neural.optimiser import Optimiser
 from lmduel.neural.schedule import Step
+from lmduel.neural.settings import TrainingSettings
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 
 TINY = "nplm:n=3,h=16,m=8,epochs=4,batch=64"
-NETWORKS = {
+_SHAPES = {
     "sampled": f"{TINY},negatives=30",
     "exact": f"{TINY},softmax=exact",
     "wide": "nplm:n=3,h=290,m=8,epochs=2,batch=64,direct=yes,softmax=exact",
@@ -36,7 +38,14 @@ NETWORKS = {
     "sampled lstm": "lstm:m=12,h=16,epochs=4,batch=64,tied=no,negatives=30",
     "residual": "residual:n=3,h=16,m=8,epochs=2,folds=3,batch=64,negatives=30",
     "exact residual": "residual:n=3,h=16,m=8,epochs=2,folds=3,batch=64,softmax=exact",
+    "transformer": "transformer:m=16,h=32,layers=1,heads=2,context=20,epochs=4,batch=128",
 }
+# As the GPU's kernels need them, and then with Muon and clipping.
+NETWORKS = {
+    name: f"{spec},clip=0" if "recipe" in spec else f"{spec},clip=0,recipe=adam"
+    for name, spec in _SHAPES.items()
+}
+NETWORKS |= {"muon": TINY, "usual transformer": _SHAPES["transformer"]}
 TRAIN, TEST = sentences(900), sentences(100, seed=1)
 
 
@@ -104,7 +113,7 @@ def test_a_killed_training_resumes_to_the_same_weights(monkeypatch, name, kernel
 
 
 @needs_triton
-@pytest.mark.parametrize("name", ["sampled", "exact", "paper", "modern", "lstm"])
+@pytest.mark.parametrize("name", ["sampled", "exact", "paper", "modern", "lstm", "transformer"])
 def test_replaying_graphs_changes_no_weight(monkeypatch, name):
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: replays.append(replay(self)))
@@ -153,6 +162,13 @@ def test_the_fused_loss_and_its_gradients(events, words, width, tied, scale):
 def test_the_gpu_optimiser_equals_the_plain_one(adaptive):
     from lmduel.neural.kernels.gpu_optimiser import GpuOptimiser
 
+    def plain(embeddings, dense, adaptive):
+        network = SimpleNamespace(
+            device=torch.device("cpu"), embeddings=lambda: embeddings, dense_weights=lambda: dense
+        )
+        settings = TrainingSettings(recipe="adam" if adaptive else "paper", clip=0)
+        return Optimiser(network, settings, batch=100)
+
     def weights_after(kind, device, schedule_type):
         torch.manual_seed(0)
         embeddings = [Embedding(300, 7), Embedding(300, 1, decays=False, epsilon=1e-2)]
@@ -170,7 +186,7 @@ def test_the_gpu_optimiser_equals_the_plain_one(adaptive):
         return [*(one.weight * one.scale for one in embeddings), *layer.parameters()]
 
     ours = weights_after(GpuOptimiser, "cuda", torch.float32)
-    theirs = weights_after(Optimiser, "cpu", torch.float64)
+    theirs = weights_after(plain, "cpu", torch.float64)
     for fast, slow in zip(ours, theirs, strict=True):
         assert_close(fast.cpu(), slow.double(), 1e-4)
 
@@ -186,6 +202,12 @@ def test_a_run_with_an_ensemble_and_a_mixture(corpus, no_plots, jobs):
     exported = lmduel.export(on_gpu, on_gpu.table.name.iloc[-1]).model
     found = perplexity(exported.log_probs(corpus.test))
     assert found == pytest.approx(on_gpu.table.test_ppl.iloc[-1], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["lstm", "usual transformer", "residual"])
+def test_a_network_adapts_as_on_the_cpu(name):
+    on_gpu = train(f"{NETWORKS[name]},cache=50,dynamic=yes", out="m.lm")
+    assert scores(on_gpu) == pytest.approx(scores(lmduel.load("m.lm")), abs=1e-2)
 
 
 def test_the_commands_take_a_device(cli):
@@ -222,4 +244,4 @@ def test_a_callers_generator_and_precision_neither_change_nor_matter(precision):
 @pytest.mark.parametrize("name", ["sampled", "exact"])
 def test_divergence_is_named(name):
     with pytest.raises(lmduel.ModelError, match=r"diverged at step .* set rate below"):
-        train(f"{NETWORKS[name]},recipe=paper,rate=50")
+        train(f"{_SHAPES[name]},recipe=paper,rate=50")

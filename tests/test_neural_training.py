@@ -20,7 +20,7 @@ NETWORKS = [
     "nplm:n=3,h=16,m=8,epochs=5,batch=128,direct=yes,tied=yes,dropout=0.1,activation=gelu,"
     "blocks=1,summaries=2,average=0.3",
     "lbl:m=8,epochs=2",
-    "lstm:m=12,h=16,layers=2,epochs=4,batch=128",
+    "lstm:m=12,h=16,layers=2,epochs=5,batch=64",
     "transformer:m=16,h=32,layers=2,heads=2,context=20,epochs=4,batch=128",
     "residual:n=3,h=16,m=8,epochs=2,folds=3",
 ]
