@@ -50,6 +50,19 @@ def test_an_adapted_network_uses_earlier_tokens_only_and_keeps_nothing(corpus, s
     assert np.array_equal(lmduel.load("m.lm").model.log_probs(ids), scores)
 
 
+def test_a_line_of_one_segment_is_scored_without_learning(corpus, monkeypatch):
+    model = fitted(f"{LSTM},cache=50,dynamic=yes", corpus)
+    expected = model.log_probs(corpus.test[:100])[:20]
+    monkeypatch.delattr("lmduel.neural.adaptation.dynamic.update")
+    assert model.log_probs(corpus.test[:20]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_dynamic_evaluation_that_cannot_fit_is_refused(corpus, monkeypatch):
+    monkeypatch.setattr(NeuralModel, "parameters", lambda self: 10**12)
+    with pytest.raises(lmduel.LmduelError, match="use cache= alone"):
+        fitted(f"{LSTM},dynamic=yes", corpus)
+
+
 @pytest.mark.parametrize("keys", ["cache=200", "dynamic=yes"])
 def test_a_text_that_repeats_itself_becomes_cheaper(corpus, keys):
     model, ids = fitted(f"{LSTM},{keys}", corpus), np.tile(corpus.test[:60], 15)

@@ -5,6 +5,7 @@ import math
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ import lmduel
 from lmduel._util.compiled import processor_has
 from lmduel.errors import InputError
 from lmduel.neural.kernels import integer_attention, integer_linear
+from lmduel.neural.pretrained.files import PretrainedFiles
 
 needs_integers = pytest.mark.skipif(not processor_has("avx2"), reason="needs AVX2")
 
@@ -193,6 +195,17 @@ def test_changed_weights_are_another_revision(small_corpus):
     assert changed.details["pretrained"]["revision"] != first.details["pretrained"]["revision"]
     with pytest.raises(InputError, match="have changed"):
         lmduel.load("m.lm").score(["a"])
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_recorded_suite_names_the_hubs_commit(tiny, small_corpus, monkeypatch):
+    commit, of = "c" * 40, PretrainedFiles.of
+    monkeypatch.setattr(PretrainedFiles, "of", lambda *_: replace(of(tiny, None), commit=commit))
+    monkeypatch.setattr("lmduel.neural.pretrained.files._download", lambda *_: None)
+    models = [f"hf:model={tiny}", f"kn+hf:model={tiny},cache=20"]
+    results = lmduel.run(small_corpus, models=models).results
+    assert [row.error for row in results.rows] == [None, None]
+    assert all(f"revision={commit}" in row.model for row in results.suite.rows)
 
 
 def test_fine_tuning_learns_and_is_saved(tiny):

@@ -77,6 +77,19 @@ def test_a_users_module_learns_repeats_and_survives_saving(corpus, keys):
         assert np.array_equal(fitted(MINE, corpus).log_probs(ids), scores)
 
 
+@pytest.mark.parametrize("keys", ["", ",batch=16", ",recipe=paper"])
+@pytest.mark.parametrize("context", [64, 300])
+def test_a_users_module_trains_at_every_position_that_is_scored(corpus, context, keys):
+    assert trainer_of(f"mine.py:Mine:context={context}{keys}", corpus).length == context
+
+
+@pytest.mark.parametrize("spec", [MINE, TRANSFORMER, "lstm:m=8,h=8", f"{TINY_NPLM},summaries=1"])
+def test_a_sequence_that_passes_the_end_is_shown_the_words_before_its_targets(corpus, spec):
+    network, ids = trainer_of(spec, corpus).network, corpus.train
+    shown = network.windows(ids, np.array([len(ids) - 3]), 8)[0, -8:]
+    assert shown.tolist() == [*ids[-4:], *ids[:4]]
+
+
 @pytest.mark.parametrize("stride", [1, 3, 8])
 @torch.no_grad()
 def test_overlapping_windows_score_each_token_once_with_the_stated_context(corpus, stride):
@@ -111,7 +124,14 @@ def test_plain_torch_trains_as_the_kernels_do(corpus, monkeypatch, spec):
     assert perplexity(plain) == pytest.approx(perplexity(fast), rel=2e-3)
 
 
-@pytest.mark.parametrize("spec", [TRANSFORMER, f"{TINY_NPLM},tied=yes,dropout=0.1,summaries=1"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        TRANSFORMER,
+        f"{TINY_NPLM},tied=yes,dropout=0.1,summaries=1",
+        "mine.py:Mine:context=8,epochs=1,batch=256",
+    ],
+)
 def test_autocast_rounds_training_and_little_else(corpus, monkeypatch, spec):
     monkeypatch.setattr("lmduel.neural.steps.product_type", lambda device: torch.bfloat16)
     rounded, exact = (fitted(f"{spec},autocast={on}", corpus) for on in ("yes", "no"))
@@ -184,7 +204,7 @@ def test_two_processes_give_one_processs_perplexity(text_file):
         "nplm:n=3,h=16,m=8,epochs=2,batch=256,negatives=30",
         "nplm:n=3,h=16,m=8,epochs=2,batch=255,softmax=tree",
         "residual:n=3,h=16,m=8,epochs=1,batch=256,folds=2",
-        f"{TRANSFORMER},dropout=0",
+        f"{TRANSFORMER},dropout=0,autocast=no",
         "lstm:m=8,h=8,epochs=1,batch=32",  # one sequence, which cannot be shared
     ]
     diverges = f"{TINY_NPLM},recipe=paper,rate=50"
@@ -196,6 +216,7 @@ def test_two_processes_give_one_processs_perplexity(text_file):
     with progress.listening(lambda step, fraction: None):
         one = lmduel.run(text_file, models=models, cache=False).results.rows
     assert "diverged" in two[0]["error"]
-    assert [row["details"]["processes"] for row in two[1:-1]] == [2] * (len(models) - 2)
+    assert [row["details"]["processes"] for row in two[1:-1]] == [2, 2, 2, 2, 1, 2]
+    assert "too few sequences" in " ".join(two[5]["notes"])
     for theirs, ours in zip(two[1:], one[1:], strict=True):
         assert theirs["test_ppl"] == pytest.approx(ours.test_ppl, rel=0.01), ours.name

@@ -68,6 +68,14 @@ class Graph:
             return row
         return self._over(self.views.with_rare_words(view), row)
 
+    def with_commits(self, spec: Spec) -> Spec:
+        """Each model from the hub with the commit in use, so that the spec means it for good."""
+        settings = spec.settings
+        is_pretrained = isinstance(settings, PretrainedSettings)
+        if is_pretrained and (commit := self._pretrained_files(settings).commit):
+            settings = settings.model_copy(update={"revision": commit})
+        return replace(spec, settings=settings, parts=tuple(map(self.with_commits, spec.parts)))
+
     def _require_files(self, spec: Spec) -> None:
         for one in spec.walk():
             for path in filter(None, [*one.paths(), one.row.train]):
@@ -128,7 +136,7 @@ class Graph:
         is_neural = not spec.is_outside and spec.model.kind != "classical"
         asked = [spec.family, spec.settings.model_dump(mode="json"), seed, data.key, code]
         asked += [self.device if is_neural else "", list(map(self._file_digest, spec.paths()))]
-        budget = self.time_budget if is_neural else None
+        budget = self.time_budget if is_neural and spec.unadapted.learns else None
         asked += [budget, self.lines_alone and spec.is_combination]  # which is tuned on scores
         request = digest([asked, [part.request for part in parts]])
         lasts = code is not None and all(part.key == part.request for part in parts)

@@ -141,7 +141,7 @@ class Runner:
             seconds=time.perf_counter() - began,
             request=self.digest,
             corpus=facts,
-            suite=request.suite,
+            suite=request.suite.rewritten(self.graph.with_commits),
             seeds=request.seeds,
             device=request.device,
             lines_alone=request.lines_alone,

@@ -52,6 +52,8 @@ class NeuralModel(Model):
         self.details |= trainer.train()
         self.network.after_training(count_words(data.train, len(self.vocabulary)))
         self.details["device"] = self.network.device_name()
+        if self.details.get("processes") == 1:
+            self.notes.append("its batch has too few sequences to share among the processes")
         if not len(data.valid):
             self.notes.append("too little text to hold any out, so the last epoch is kept")
 

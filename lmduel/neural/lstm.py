@@ -26,6 +26,7 @@ class LstmSettings(NeuralSettings):
     tied: bool = True
     dropout: float = Field(default=0.2, ge=0, lt=1)
     recipe: Recipe = "adam"  # Muon costs more here, and overfits sooner
+    autocast: bool = False  # it would round the cell state at every step
 
     def widths(self) -> tuple[int, int, int]:
         weights = 4 * self.h * (self.m + (2 * self.layers - 1) * self.h) + self.h * self.m

@@ -86,7 +86,7 @@ class Network(nn.Module):
     def windows(self, ids: Ids, starts: Array, length: int, floors: Array | None = None) -> Tensor:
         """The words that `length` events from each start are shown; `<s>` where there are none."""
         at = starts[..., None] + np.arange(-self.context_length, length - 1)
-        words = ids[at.clip(0, len(ids) - 1)].astype(np.int64)
+        words = ids[at % len(ids)].astype(np.int64)  # training reads the text as a ring
         floor = 0 if floors is None else floors[:, None]
         masked = at < floor
         if self.sequence_length == 1:

@@ -11,7 +11,7 @@ from lmduel.errors import ModelError
 from lmduel.neural.family import NeuralModel
 from lmduel.neural.network import Network
 from lmduel.neural.output.layer import OutputLayer
-from lmduel.neural.settings import WIDEST, Recipe, TrainingSettings
+from lmduel.neural.settings import WIDEST, Plan, Recipe, TrainingSettings
 from lmduel.neural.windowed import WindowedNetwork
 
 
@@ -27,6 +27,12 @@ class TorchSettings(TrainingSettings):
         if self.stride and self.stride > self.context:
             raise ValueError(f"stride={self.stride} is beyond context={self.context}")
         return self
+
+    def planned(self, tokens: int, parameters: int) -> Plan:
+        """A batch holds a whole window, or the last positions would be scored but never trained."""
+        batch = max(super().planned(tokens, parameters).batch, self.context)
+        widened = self.model_copy(update={"batch": batch})
+        return TrainingSettings.planned(widened, tokens, parameters)
 
 
 class TorchModel(NeuralModel):

@@ -92,7 +92,7 @@ class Trainer:
         if self._time_left <= 0 and self.record.steps < self.steps:
             details["cut_short"] = self.record.steps / self.steps
         if self.team.size > 1:
-            details["processes"] = self.team.size
+            details["processes"] = self.stepper.team.size
         return details
 
     def train_epoch(self, epoch: int) -> None:

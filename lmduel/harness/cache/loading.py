@@ -28,6 +28,7 @@ from lmduel.harness.specs.registry import (
 )
 from lmduel.model import HIGHEST_ORDER, Model, State
 from lmduel.neural.family import NeuralModel
+from lmduel.neural.settings import NeuralSettings
 
 
 def load_model(path: PathLike) -> Model:
@@ -100,7 +101,7 @@ def _check_family(family: str, model: Model, state: State) -> None:
         _probabilities(state, "weights", seen.bin_count, seen.trie.order + 1)
     elif family == "cache":
         _probabilities(state, "unigram", size)
-    elif family in ("nplm", "lbl", "lstm", "transformer", "residual"):
+    elif is_ours(family) and isinstance(model.settings, NeuralSettings):
         _check_network(family, model, state)
     elif family == PRETRAINED:
         pieces = model.vocabulary.tokenizer.pieces

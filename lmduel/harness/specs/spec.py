@@ -83,7 +83,7 @@ class Spec:
     @cached_property
     def is_seeded(self) -> bool:
         """Whether a seed changes it, or any of its parts."""
-        return (self._learns and self.model.seeded) or any(p.is_seeded for p in self.parts)
+        return (self.learns and self.model.seeded) or any(p.is_seeded for p in self.parts)
 
     @property
     def is_ensemble(self) -> bool:
@@ -105,10 +105,10 @@ class Spec:
     @property
     def needs_valid(self) -> bool:
         is_fixed = getattr(self.settings, "weights", None)
-        return self._learns and self.model.needs_valid and not is_fixed
+        return self.learns and self.model.needs_valid and not is_fixed
 
     @property
-    def _learns(self) -> bool:
+    def learns(self) -> bool:
         is_frozen = self.family == PRETRAINED and not dict(self.settings)["epochs"]
         return not (self.is_outside or is_frozen)
 

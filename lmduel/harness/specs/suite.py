@@ -3,6 +3,7 @@
 import itertools
 import math
 import tomllib
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
@@ -63,6 +64,15 @@ class Suite(Strict):
             rows[name] = row.model_copy(update={"name": name, "model": model, "mix": mix})
         if not rows:
             raise InputError(f"the suite {self.name} has no [[row]]")
+        return self.model_copy(update={"rows": list(rows.values())})
+
+    def rewritten(self, change: Callable[[Spec], Spec]) -> "Suite":
+        """With `change` made to each spec, except in a sweep, whose candidates it may not suit."""
+        rows: dict[str, SuiteRow] = {}
+        for row in self.rows:
+            model = str(change(parse(row.model))) if row.model and not row.sweep else row.model
+            mix = [part if part in rows else str(change(parse(part))) for part in row.mix]
+            rows[row.name] = row.model_copy(update={"model": model, "mix": mix})
         return self.model_copy(update={"rows": list(rows.values())})
 
     def candidates(self) -> dict[str, dict[str, Spec]]:

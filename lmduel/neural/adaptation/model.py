@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from lmduel._util.arrays import Floats, Ids
+from lmduel._util.memory import require_memory
 from lmduel._util.tensorfile import refusing_damage
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.model import Kind, Model, Settings, State, Training
@@ -16,6 +17,8 @@ from lmduel.neural.family import NeuralModel
 
 if TYPE_CHECKING:
     from lmduel.neural.adaptation.reading import Reading
+
+_DYNAMIC_BYTES = 24  # for each weight: its copy, gradients, step sizes and steps
 
 
 class AdaptationSettings(Settings):
@@ -44,6 +47,9 @@ class Adapted(Model):
         self.parts, learning = list(data.parts), None
         self.move_to(data.device)
         if self.settings.dynamic:
+            weights = self.base.parameters()
+            job = f"dynamic evaluation of {weights:,} weights"
+            require_memory(_DYNAMIC_BYTES * weights, job, "use cache= alone")
             learning = tuned_learning(self.base, data.train, data.valid)
             self.details["dynamic_rate"] = learning.rate
             self.arrays["rate"] = np.array([learning.rate])
@@ -56,7 +62,7 @@ class Adapted(Model):
         self.details["device"] = self.base.network.device_name()
 
     @refusing_damage("the network's adaptation cannot be built from its file")
-    def _new_reading(self) -> "Reading":
+    def _new_reading(self, learns: bool = True) -> "Reading":
         import torch
 
         from lmduel.neural.adaptation.neural_cache import NeuralCache
@@ -64,7 +70,7 @@ class Adapted(Model):
 
         network, learning, cache = self.base.network, None, None
         tensors = {k: torch.from_numpy(v).to(network.device) for k, v in self.arrays.items()}
-        if self.settings.dynamic:
+        if self.settings.dynamic and learns:
             sizes = [
                 tensors[f"step_sizes.{number}"].view(weight.shape)
                 for number, weight in enumerate(network.parameters())
@@ -75,7 +81,11 @@ class Adapted(Model):
         return Reading(self.base, learning, cache)
 
     def log_probs(self, ids: Ids) -> Floats:
-        return self._new_reading().log_probs(ids)
+        from lmduel.neural.adaptation.dynamic import SEGMENT
+
+        # What a last segment teaches is never used, and most lines are one segment.
+        learns = len(self.base.network.segments(0, len(ids), SEGMENT)) > 1
+        return self._new_reading(learns).log_probs(ids)
 
     def distribution(self, history: Ids) -> Floats:
         reading, self._last = self._last, None  # an interrupted reading is of no use

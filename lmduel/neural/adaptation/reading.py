@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -47,8 +46,10 @@ class Reading:
             for layer in self.network.modules():
                 if isinstance(layer, nn.RNNBase):  # cuDNN has gradients only in training mode
                     layer.train().dropout = 0
+                    layer.flatten_parameters()  # the copy's are scattered
         self.hidden_state: list[Tensor] = []
         self.taken_in: Ids = np.empty(0, np.int32)
+        self._scorer: Callable[[Tensor, Tensor], Floats] | None = None
 
     def can_continue_to(self, history: Ids) -> bool:
         return np.array_equal(self.taken_in, history[: len(self.taken_in)])
@@ -100,16 +101,14 @@ class Reading:
             if self.learning or prior:
                 log_probs = self.network.output.exact_log_probs(hidden, targets, prior)
             else:
-                log_probs = torch.from_numpy(self._fast_scorer(hidden, targets)).to(hidden.device)
+                if not self._scorer:
+                    self._scorer = self.network.output.scorer(min(len(ids), _STATIC_SEGMENT))
+                log_probs = torch.from_numpy(self._scorer(hidden, targets)).to(hidden.device)
             if self.learning:
                 loss = -log_probs.sum()
                 grads = list(torch.autograd.grad(loss, self.weights, materialize_grads=True))
         self.hidden_state = self.network.hidden_state
         return Segment(hidden.detach(), targets, log_probs.detach(), grads)
-
-    @cached_property
-    def _fast_scorer(self) -> Callable[[Tensor, Tensor], Floats]:
-        return self.network.output.scorer(_STATIC_SEGMENT)
 
     def _final_log_probs(self, segment: Segment) -> Tensor:
         if not self.cache:
