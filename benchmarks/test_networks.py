@@ -33,7 +33,8 @@ def stock(shape, tokens):
 
 
 def our_trainer(corpus, **keys):
-    model = Nplm(corpus.vocabulary, Nplm.settings_type()(**keys, batch=stock_torch.BATCH))
+    settings = Nplm.settings_type()(**keys, batch=stock_torch.BATCH, recipe="adam")  # as the stock
+    model = Nplm(corpus.vocabulary, settings)
     data = Training(corpus.train, corpus.valid)
     return Trainer(model.untrained(data), model.settings, data)
 
