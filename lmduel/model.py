@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -74,6 +75,8 @@ class Training:
     scored: Sequence[Scored] = ()  # for a mixture, in place of `parts`
     lines_alone: bool = False  # for a mixture: whether those scores are of each line alone
     time_budget: float | None = None  # the seconds for which a network may train
+    memory: int | None = None  # the bytes within which a back-off smoother must count
+    workers: Executor | None = None  # to count its shards
 
 
 def line_by_line(compute: Callable[[Ids], Floats], ids: Ids, starts: Array) -> Floats:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import psutil
 
+from lmduel._util.sizes import parse_size
 from lmduel.errors import InputError
 
 _MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")  # only Linux has them
 _WORKER_BYTES = 300e6  # an idle process with numba and torch
+LEAST_ROOM = 32_000_000
 _workers: ContextVar[int] = ContextVar("workers", default=1)
 
 
@@ -27,6 +29,24 @@ def available_bytes() -> int:
         if address_space != psutil.RLIM_INFINITY:
             room = min(room, address_space - used.vms)
     return max(0, int(room))
+
+
+def memory_limit(size: str | int | None) -> int | None:
+    """`--memory`, in bytes."""
+    if size is None:
+        return None
+    if (limit := parse_size(size, "--memory")) < 1_000_000:
+        raise InputError(f"--memory {size} is under a megabyte; write a size like 400M or 8G")
+    return limit
+
+
+def room_within(limit: int) -> int:
+    """What a job may take, for the process to stay within `limit` and within the machine.
+
+    Where the process is that large already, the job still gets enough to go on with.
+    """
+    room = max(limit - psutil.Process().memory_info().rss, limit // 4)
+    return max(min(room, available_bytes()), LEAST_ROOM)
 
 
 def _cgroup_caps() -> list[int]:

@@ -1,6 +1,7 @@
 """Named arrays and JSON metadata in one versioned safetensors file.
 
-Arrays are read into memory, not mapped, since a map changes or vanishes with its file.
+Arrays are read into memory, not mapped, since a map changes or vanishes with its file. They are
+written piece by piece, which the safetensors library cannot do, since they may exceed the memory.
 """
 
 import json
@@ -12,13 +13,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import save_file
 
 from lmduel._util.arrays import Array
 from lmduel._util.files import PathLike, replacing
 from lmduel._util.memory import require_memory
-from lmduel.errors import InputError, users_line
+from lmduel._util.scratch import bytes_of, release
+from lmduel.errors import InputError, ModelError, users_line
 
 try:  # five times as fast, which pays for copying the arrays; it is built for x86-64 and ARM
     from isal.isal_zlib import crc32
@@ -26,22 +26,52 @@ except ImportError:
     from zlib import crc32
 
 FORMAT_VERSION = 2
+_PIECE_BYTES = 1 << 24
 _KINDS = {"F": "f", "I": "i", "U": "u"}
 _SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError
 
 
 def write_tensors(path: PathLike, kind: str, arrays: dict[str, Array], metadata: Any) -> None:
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    arrays = {name: _little_endian(np.asarray(array)) for name, array in arrays.items()}
     text = json.dumps(metadata)
     about = {"kind": kind, "version": FORMAT_VERSION, "crc32": _checksum(arrays, text)}
-    with replacing(path) as scratch:
-        scratch.touch()
-        permissions = scratch.stat().st_mode  # the library would make the file private
-        try:
-            save_file(arrays, scratch, {"lmduel": json.dumps(about | {"facts": text})})
-        except SafetensorError as error:
-            raise OSError(None, str(error).rpartition("I/O error: ")[2]) from None
-        scratch.chmod(permissions)
+    header = _header(arrays, {"lmduel": json.dumps(about | {"facts": text})})
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(header)
+        for name in _widest_first(arrays):
+            file.writelines(_pieces(arrays[name]))
+
+
+def _little_endian(array: Array) -> Array:
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise ModelError(f"an array of {array.dtype} cannot be saved; give arrays of numbers")
+    return array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
+
+
+def _header(arrays: dict[str, Array], metadata: dict[str, str]) -> bytes:
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    offset = 0
+    for name in _widest_first(arrays):
+        array = arrays[name]
+        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        span = [offset, offset := offset + array.nbytes]
+        entries[name] = {"dtype": kind, "shape": array.shape, "data_offsets": span}
+    header = json.dumps(entries, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    return len(header).to_bytes(8, "little") + header
+
+
+def _widest_first(arrays: dict[str, Array]) -> list[str]:
+    """So that each is aligned."""
+    return sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))
+
+
+def _pieces(array: Array) -> Iterator[memoryview]:
+    """An array that is on disk passes through memory a piece at a time."""
+    data = bytes_of(array)
+    for start in range(0, len(data), _PIECE_BYTES):
+        yield data[start : start + _PIECE_BYTES]
+        release(array)
 
 
 def is_tensor_file(path: PathLike) -> bool:
@@ -121,5 +151,6 @@ def _checksum(arrays: dict[str, Array], metadata: str) -> int:
     checksum = crc32(metadata.encode())
     for name, array in sorted(arrays.items()):
         checksum = crc32(f"{name}{array.shape}{array.dtype}".encode(), checksum)
-        checksum = crc32(array.reshape(-1).view(np.uint8).data, checksum)
+        for piece in _pieces(array):
+            checksum = crc32(piece, checksum)
     return checksum

@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import TypeVar
 
 import numba
@@ -18,14 +19,23 @@ def thread_count() -> int:
     return max(1, int(asked)) if asked.isdigit() else int(numba.config.NUMBA_NUM_THREADS)
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on all cores, in order, with few results waiting in memory."""
-    threads = thread_count()
-    with ThreadPoolExecutor(threads) as pool:
+def most_waiting() -> int:
+    """How many items or results of `in_threads` can be in memory at once."""
+    return 2 * thread_count() + 2
+
+
+def in_threads(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: Executor | None = None,
+    ahead: int | None = None,
+) -> Iterator[Result]:
+    """`map` on all cores, or on other workers; in order, with at most `ahead` results waiting."""
+    with nullcontext(workers) if workers else ThreadPoolExecutor(thread_count()) as pool:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > 2 * threads:
+            if len(waiting) == (ahead or most_waiting() - 1):  # the caller holds one more
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

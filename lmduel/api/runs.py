@@ -9,6 +9,7 @@ from typing import Any
 from lmduel._util import progress
 from lmduel._util.files import PathLike, require_writable
 from lmduel._util.frames import DataFrame, frame
+from lmduel._util.memory import memory_limit
 from lmduel.api import run_folder
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.requests import choose_suite, make_request
@@ -68,6 +69,7 @@ def run(
     cache: bool = True,
     jobs: int = 1,
     scheduler: str | None = None,
+    memory: str | int | None = None,
     tests: Sequence[PathLike] = (),
     never_seen: bool = False,
     lines_alone: bool = False,
@@ -81,6 +83,7 @@ def run(
 
     A row that fails is marked in the results. Ctrl-C writes the finished rows before it is raised.
     """
+    limit = memory_limit(memory)
     choice = choose_suite(suite, models, never_seen)
     chosen_seeds = seed_list(seed, seeds, choice.earlier.seeds if choice.earlier else [0])
     request = make_request(corpus, choice, tests, text, lines_alone, budget_seconds(time_budget))
@@ -92,6 +95,7 @@ def run(
         accuracy=accuracy,
         verify=verify,
         jobs=1 if scheduler else jobs,
+        memory=limit,
     )
     with Store.opened(cache) as store:
         runner = Runner(request, store)

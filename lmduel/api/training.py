@@ -1,39 +1,48 @@
 """Train one model on a whole text."""
 
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lmduel._util import progress
 from lmduel._util.files import PathLike
+from lmduel._util.memory import memory_limit
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.model_files import require_suitable
 from lmduel.api.seeds import seed_list
 from lmduel.baselines.arpa.imported import ArpaSettings
 from lmduel.baselines.arpa.reader import read_vocabulary
+from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.loading import is_named, load_corpus, protocol_of
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import cut_at_share, given_splits, require_outside
-from lmduel.corpora.sources import Source, is_path, name_of
+from lmduel.corpora.own import cut_at_share, given_splits, require_outside, training_part
+from lmduel.corpora.sources import Source, is_path, name_of, paths_of
+from lmduel.corpora.stored_text import StoredText
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import EOS, UNK, Tokens
 from lmduel.corpora.views import Views
 from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.word_counts import WordCounts
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
 from lmduel.harness.environment import require_device
 from lmduel.harness.fitting import fit_in_memory
 from lmduel.harness.graph import Graph
+from lmduel.harness.specs.registry import is_ours
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.user_files import forget_files
 from lmduel.harness.time_budget import budget_seconds, least_share, share_text
+from lmduel.harness.workers import shard_counters
 from lmduel.neural.family import NeuralModel
 from lmduel.reports.document import plot_format
 
 HELD_OUT, FEWEST_HELD_OUT = 0.05, 200
+_HELD_IN_MEMORY = (
+    "--memory and --scheduler serve the counting of back-off smoothers; the text and the rest of "
+    "this model were held in memory"
+)
 
 
 def train(
@@ -45,6 +54,8 @@ def train(
     seed: int = 0,
     device: str = "auto",
     time_budget: float | str | None = None,
+    memory: str | int | None = None,
+    scheduler: str | None = None,
     plot: PathLike | None = None,
     **options: Any,
 ) -> LanguageModel:
@@ -57,24 +68,33 @@ def train(
     kinds = [one.unadapted.model for one in parsed.mixed()]
     seed_list(seed, 1)
     require_device(device)
-    budget = budget_seconds(time_budget)
+    budget, limit = budget_seconds(time_budget), memory_limit(memory)
     if out is not None:
         _check_destination(Path(out), parsed, [text, valid])
     if plot is not None:
         plot_format(plot)
         if not any(issubclass(kind, NeuralModel) for kind in kinds):
             raise InputError(f"--plot draws a network's training, and {spec} has no network")
-    views, notes = _views(parsed, text, valid, options)
-    graph = Graph(views, device, time_budget=budget)
-    row = graph.exported(parsed, graph.row(parsed, seed))
-    with Store.opened(cached=True) as store:
-        store.passing.update(row.passing_keys())
-        model = LanguageModel(fit_in_memory(row, graph.data, store))
+    text, valid = _training_parts(text, valid)
+    with shard_counters(scheduler) as workers:
+        if _can_stream(parsed, text):
+            model = LanguageModel(_fit_streamed(parsed, text, valid, options, limit, workers))
+            notes, reference = list[str](), None
+        else:
+            views, notes = _views(parsed, text, valid, options)
+            graph = Graph(views, device, time_budget=budget, memory=limit)
+            row = graph.exported(parsed, graph.row(parsed, seed))
+            with Store.opened(cached=True) as store:
+                store.passing.update(row.passing_keys())
+                model = LanguageModel(fit_in_memory(row, graph.data, store, workers))
+            reference = graph.data[row.data].valid
+            if limit or scheduler:
+                notes.append(_HELD_IN_MEMORY)
     if (share := least_share(one.details for one in model.model.walk())) is not None:
         notes.append(f"the time budget cut a network short, at {share_text(share)}")
     model.notes[:0] = notes
     if out is not None:
-        model.save(out, reference=graph.data[row.data].valid)
+        model.save(out, reference)
     if plot is not None:
         model.plot_training(plot)
     return model
@@ -89,6 +109,71 @@ def _check_destination(out: Path, spec: Spec, sources: list[Source | None]) -> N
         require_outside(out, source)
 
 
+def _training_parts(text: Source, valid: Source | None) -> tuple[Source, Source | None]:
+    """Of a folder that has its own splits, only the first is learned from."""
+    if is_named(text) or not (paths := paths_of(text)):
+        return text, valid
+    if is_path(text):
+        given = given_splits(paths[0])
+        return (given[0], given[1] if valid is None else valid) if given else (text, valid)
+    if missing := [path for path in paths if str(path) != "-" and not path.exists()]:
+        raise InputError(f"{missing[0]} is not a file or a folder")
+    return list(map(training_part, paths)), valid
+
+
+def _can_stream(spec: Spec, text: Source) -> bool:
+    is_smoother = not spec.is_outside and issubclass(spec.model, Smoother)
+    return is_smoother and is_ours(spec.family) and not spec.row.given() and not is_named(text)
+
+
+def _fit_streamed(
+    spec: Spec,
+    source: Source,
+    valid: Source | None,
+    choices: dict[str, Any],
+    memory: int | None,
+    workers: Executor | None,
+) -> Smoother:
+    """Without ever holding the text."""
+    options = _text_options(choices)
+    tokenizer = options.make_tokenizer()
+    batches = tokenizer.read_batches(source, options.encoding, options.column)
+    text = StoredText.of(batches, has_sentences=tokenizer.sentences != "none")
+    _require_words(text.counted, source)
+    vocabulary = options.vocabulary_for(text.counted, tokenizer)
+    _require_known_words(text.counted, vocabulary, source)
+    if valid is not None:
+        _validation(Corpus(name_of(source), protocol_of(tokenizer), options, vocabulary), valid)
+    events = text.events(vocabulary)
+    del text
+    model = spec.model(vocabulary, spec.settings)
+    assert isinstance(model, Smoother)
+    model.settings.check(vocabulary, events)
+    model.fit_within(events, memory, workers)
+    return model
+
+
+def _text_options(choices: dict[str, Any]) -> TextOptions:
+    options = TextOptions(min_count=1).overridden(**choices)
+    if options.model_fields_set & {"split", "shuffle"}:
+        raise InputError("train uses the whole text; leave out --split and --shuffle")
+    return options
+
+
+def _require_words(text: WordCounts, source: Source) -> None:
+    if text.counts.sum() - text.counts[EOS] < 2:
+        raise InputError(
+            f"{name_of(source)} has fewer than two words, so there is nothing to learn"
+        )
+
+
+def _require_known_words(text: WordCounts, vocabulary: Vocabulary, source: Source) -> None:
+    if vocabulary.match(text.words)[text.counts > 0].max() <= max(UNK, vocabulary.eos):
+        raise InputError(
+            f"every word of {name_of(source)} is unknown, so there is nothing to learn"
+        )
+
+
 def _views(
     spec: Spec, text: Source, valid: Source | None, choices: dict[str, Any]
 ) -> tuple[Views, list[str]]:
@@ -98,11 +183,7 @@ def _views(
         held_out = corpus.texts["valid"].tokens if valid is None else _validation(corpus, valid)
         splits = {"train": corpus.texts["train"].tokens, "valid": held_out}
         return Views(replace(corpus, texts={}).with_texts(splits)), []
-    options = TextOptions(min_count=1).overridden(**choices)
-    if options.model_fields_set & {"split", "shuffle"}:
-        raise InputError("train uses the whole text; leave out --split and --shuffle")
-    if is_path(text) and (given := given_splits(Path(str(text)))):
-        text, valid = given[0], given[1] if valid is None else valid
+    options = _text_options(choices)
     files = [one.settings for one in spec.mixed() if isinstance(one.settings, ArpaSettings)]
     only_files = len(files) == len(spec.mixed())
     corpus, tokens = _read(text, options, files if only_files and not options.vocab else [])
@@ -120,8 +201,8 @@ def _views(
     else:
         held_out = tokens.cut(0)[0]
     corpus = corpus.with_texts({"train": train, "valid": held_out})
-    if not only_files and corpus.train.max() <= max(UNK, corpus.vocabulary.eos):
-        raise InputError(f"every word of {name_of(text)} is unknown, so there is nothing to learn")
+    if not only_files:
+        _require_known_words(WordCounts.of(train.words, train.ids), corpus.vocabulary, text)
     return Views(corpus, None if train is tokens else corpus.text_of(tokens)), notes
 
 
@@ -131,13 +212,12 @@ def _read(text: Source, options: TextOptions, files: list[ArpaSettings]) -> tupl
     theirs = [read_vocabulary(file.path) for file in files]
     tokenizer = _shared_tokenizer(files, theirs) if files else options.make_tokenizer()
     tokens = tokenizer.read(text, options.encoding, options.column)
-    if np.count_nonzero(tokens.ids != EOS) < 2:
-        raise InputError(f"{name_of(text)} has fewer than two words, so there is nothing to learn")
+    _require_words(counted := WordCounts.of(tokens.words, tokens.ids), text)
     if theirs:
         words = (word for one in theirs for word in one.words)
-        vocabulary = Vocabulary.of(words, tokenizer).trained_on(tokens)
+        vocabulary = Vocabulary.of(words, tokenizer).trained_on(counted)
     else:
-        vocabulary = options.make_vocabulary(tokens, tokenizer)
+        vocabulary = options.vocabulary_for(counted, tokenizer)
     return Corpus(name_of(text), protocol_of(tokenizer), options, vocabulary), tokens
 
 

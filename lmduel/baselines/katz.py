@@ -4,9 +4,8 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from lmduel._util.arrays import Array, Floats
-from lmduel.baselines.ngrams.backoff import normalising_backoffs
-from lmduel.baselines.ngrams.counts import Counts
-from lmduel.baselines.ngrams.smoother import Smoother, SmootherSettings
+from lmduel.baselines.ngrams.normalise import normalise
+from lmduel.baselines.ngrams.smoother import Ngrams, Smoother, SmootherSettings
 
 _NO_SPARE_MASS = 3e-6
 
@@ -20,23 +19,28 @@ class Katz(Smoother):
     """p(w | h) = d_r r / c(h) if h w was seen r times, and backoff(h) p(w | shorter h) if not."""
 
     settings: KatzSettings
+    precision = np.float64
+    fallback, noted_from = "each context there reserves one count", 2
 
-    def estimate(self, counts: Counts, keep: Array) -> tuple[Array, Array]:
-        trie, k = counts.trie, self.settings.k
-        prob, undefined = np.zeros(len(trie)), []
-        prob[1 : trie.bos] = unigram_probs(counts.count[1 : trie.bos])
-        for length in range(2, trie.order + 1):
-            level = trie.level(length)
-            r = counts.count[level]
-            d = good_turing(counts.of_counts(length, counts.count, k + 1))
-            if len(r) and np.all(d == 1):
-                undefined.append(length)
-            discounted = d[np.minimum(r, k + 1)] * r * keep[level]
-            total = trie.sum_by_context(length, r)
-            total += trie.sum_by_context(length, discounted) > total * (1 - _NO_SPARE_MASS)
-            prob[level] = discounted / total[trie.parents(length) - trie.bounds[length - 1]]
-        self.note_fallback(undefined, "each context there reserves one count")
-        return prob, normalising_backoffs(trie, counts.suffix, prob, keep)
+    def highest_count(self) -> int:
+        return self.settings.k + 1
+
+    def discounts(self, n: Array) -> Array | None:
+        d = good_turing(n)
+        return None if np.all(d == 1) else d
+
+    def estimate(self, ngrams: Ngrams, discounts: Array | None) -> tuple[Array, Array]:
+        block, r = ngrams.block, ngrams.count
+        if ngrams.length == 1:
+            prob = np.append(unigram_probs(r[:-1]), 0)  # the last is <s>
+            return prob / prob.sum(), np.ones(1)
+        d = 1.0 if discounts is None else discounts[np.minimum(r, self.highest_count())]
+        discounted = d * r * ngrams.keep
+        total = block.sums(r)
+        total += block.sums(discounted) > total * (1 - _NO_SPARE_MASS)
+        prob = discounted / block.spread(total)
+        backoff = normalise(block, prob, ngrams.lower, ngrams.keep)
+        return prob, backoff
 
 
 def good_turing(n: Array) -> Floats:

@@ -15,7 +15,7 @@ from pydantic import Field
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.compiled import kernel
 from lmduel.baselines.katz import unigram_probs
-from lmduel.corpora.vocabulary import count_words
+from lmduel.corpora.word_counts import count_words
 from lmduel.model import Model, Settings, State, Training
 
 SHORTER = 0.1

@@ -3,20 +3,16 @@
 import numpy as np
 from pydantic import Field
 
-from lmduel._util.arrays import Array
-from lmduel.baselines.ngrams.counts import Counts
-from lmduel.baselines.ngrams.smoother import Smoother, SmootherSettings, interpolate
-
-
-def _no_discounts(counts: Counts) -> Array:
-    return np.zeros((counts.trie.order + 1, 4))
+from lmduel._util.arrays import Array, Ids
+from lmduel.baselines.ngrams.interpolate import interpolate
+from lmduel.baselines.ngrams.smoother import Ngrams, Smoother, SmootherSettings
 
 
 class WittenBell(Smoother):
     """A context gives the shorter one as many counts as different words have followed it."""
 
-    def estimate(self, counts: Counts, keep: Array) -> tuple[Array, Array]:
-        return interpolate(counts, keep, counts.count, _no_discounts(counts), per_type=1)
+    def estimate(self, ngrams: Ngrams, discounts: Array | None) -> tuple[Array, Array]:
+        return interpolate(ngrams, per_type=1)
 
 
 class AbsoluteSettings(SmootherSettings):
@@ -27,17 +23,19 @@ class AbsoluteDiscounting(Smoother):
     """Every count loses d, which is n_1 / (n_1 + 2 n_2) at each order unless it is given."""
 
     settings: AbsoluteSettings
+    fallback = "0.5 is used"
 
-    def estimate(self, counts: Counts, keep: Array) -> tuple[Array, Array]:
-        discounts, undefined = _no_discounts(counts), []
-        for length in range(1, counts.trie.order + 1):
-            _, once, twice = counts.of_counts(length, counts.count, 2)
-            estimate = once / (once + 2 * twice) if once and twice else None
-            discounts[length, 1:] = self.settings.d or estimate or 0.5
-            if not (self.settings.d or estimate):
-                undefined.append(length)
-        self.note_fallback(undefined, "0.5 is used")
-        return interpolate(counts, keep, counts.count, discounts)
+    def discounts(self, n: Array) -> Array | None:
+        if not (self.settings.d or (n[1] and n[2])):
+            return None
+        return _for_every_count(self.settings.d or n[1] / (n[1] + 2 * n[2]))
+
+    def estimate(self, ngrams: Ngrams, discounts: Array | None) -> tuple[Array, Array]:
+        return interpolate(ngrams, _for_every_count(0.5) if discounts is None else discounts)
+
+
+def _for_every_count(d: float) -> Array:
+    return np.array([0.0, d, d, d])
 
 
 class AdditiveSettings(SmootherSettings):
@@ -48,9 +46,11 @@ class Additive(Smoother):
     """p(w | h) = (c(h w) + k) / (c(h) + k |V|), for the longest history alone."""
 
     settings: AdditiveSettings
+    adjusts_counts = True
 
-    def estimate(self, counts: Counts, keep: Array) -> tuple[Array, Array]:
-        longest = counts.count.copy()
-        longest[counts.suffix] = 0  # without counts, every shorter history is uniform
-        extra = self.settings.k * len(self.vocabulary)
-        return interpolate(counts, keep, longest, _no_discounts(counts), extra=extra)
+    def adjusted(self, count: Ids, continuations: Ids) -> Ids:
+        """Without counts, every shorter history is uniform."""
+        return np.where(continuations > 0, 0, count)
+
+    def estimate(self, ngrams: Ngrams, discounts: Array | None) -> tuple[Array, Array]:
+        return interpolate(ngrams, extra=self.settings.k * len(self.vocabulary))

@@ -5,6 +5,7 @@ from pydantic import Field, PositiveInt, field_validator
 
 from lmduel._util.arrays import Floats, Ids
 from lmduel._util.memory import require_memory
+from lmduel._util.workspace import Workspace
 from lmduel.baselines.kneser_ney import KneserNey
 from lmduel.baselines.ngrams.assemble import assemble
 from lmduel.baselines.ngrams.counts import Counts
@@ -29,6 +30,10 @@ class SkipSettings(Settings):
         require_memory(needed, "this skip n-gram", "give fewer distances or use less text")
 
 
+class _Table(KneserNey):
+    adjusts_counts = False  # it is given continuation counts
+
+
 class SkipNgram(Model):
     settings: SkipSettings
 
@@ -47,9 +52,8 @@ class SkipNgram(Model):
         for length in range(trie.order, 1, -1):  # below the top, continuation counts
             level = trie.level(length)
             np.add.at(count, suffix[level][count[level] > 0], np.int32(1))
-        self.table = KneserNey(self.vocabulary)
-        keep = np.ones(len(trie), bool)
-        self.table.adopt(trie, *self.table.estimate_from(Counts(trie, count, suffix), keep, count))
+        self.table = _Table(self.vocabulary)
+        self.table.smooth(Counts(trie, count, suffix).levels(), Workspace())
         self.notes += self.table.notes
 
     def log_probs(self, ids: Ids) -> Floats:
@@ -63,7 +67,7 @@ class SkipNgram(Model):
         return self.table.state()
 
     def restore(self, state: State) -> None:
-        self.table = KneserNey(self.vocabulary)
+        self.table = _Table(self.vocabulary)
         self.table.restore(state)
 
     def parameters(self) -> int:

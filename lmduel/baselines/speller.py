@@ -7,7 +7,8 @@ import numpy as np
 
 from lmduel._util import progress
 from lmduel._util.arrays import Floats
-from lmduel.baselines.kneser_ney import KneserNey, KneserNeySettings
+from lmduel.baselines.kneser_ney import KneserNey
+from lmduel.baselines.ngrams.smoother import SmootherSettings
 from lmduel.corpora.spelling import LETTERS, Spelling, letters_of
 from lmduel.model import Training
 
@@ -21,7 +22,7 @@ class Speller:
         total = spelling.written.total() + spelling.others
         self.written = {word: count / total for word, count in spelling.written.items()}
         self.spelled = spelling.others / total
-        self.letters = KneserNey(LETTERS, KneserNeySettings(n=ORDER))
+        self.letters = KneserNey(LETTERS, SmootherSettings(n=ORDER))
         train = letters_of(spelling.words)
         with progress.listening(lambda step, fraction: None):
             self.letters.fit(Training(train, train[:0]))

@@ -30,6 +30,9 @@ Device = Annotated[str, Option(help="auto, cpu, cuda, ...")]
 TimeBudget = Annotated[
     str | None, Option(metavar="TIME", help="How long each network may train: 90s, 10m, 2h.")
 ]
+Memory = Annotated[
+    str | None, Option(metavar="SIZE", help="Count n-grams on disk, within this much: 400M, 8G.")
+]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached rows.")]
 Encoding = Annotated[str, Option(help="Of the text files.")]
 Column = Annotated[str | None, Option(help="The text's column in CSV, JSON Lines or Parquet.")]

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import lmduel
-from lmduel.cli.app import Code, Column, Device, Encoding, TimeBudget, command, plot_option
+from lmduel.cli.app import Code, Column, Device, Encoding, Memory, TimeBudget, command, plot_option
 from lmduel.cli.display import show, show_lines, tell
 from lmduel.reports.document import printable
 
@@ -27,8 +27,8 @@ _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 @command()
 def train(
     spec: Annotated[str, Argument(help="Such as kn:n=5, nplm or kn:n=3+katz:n=3.")],
-    source: Annotated[
-        str, Argument(metavar="TEXT", help="A corpus's name, a file, a folder, or -.")
+    sources: Annotated[
+        list[str], Argument(metavar="TEXT...", help="A corpus's name, files, folders, or -.")
     ],
     out: Annotated[
         Path, Option(help="Ending in .arpa or .arpa.gz for ARPA, or .classes for classes.")
@@ -37,6 +37,10 @@ def train(
     seed: int = 0,
     device: Device = "auto",
     time_budget: TimeBudget = None,
+    memory: Memory = None,
+    scheduler: Annotated[
+        str | None, Option(help="Count n-grams on the Dask cluster at this address.")
+    ] = None,
     plot: Annotated[
         Path | None, plot_option("Draw a network's loss and accuracy in this file.")
     ] = None,
@@ -45,12 +49,14 @@ def train(
     """Train one model on a text."""
     model = lmduel.train(
         spec,
-        source,
+        list(map(Path, sources)) if sources[1:] else sources[0],
         out,
         valid=valid,
         seed=seed,
         device=device,
         time_budget=time_budget,
+        memory=memory,
+        scheduler=scheduler,
         plot=plot,
         **text,
     )

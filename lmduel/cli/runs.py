@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import lmduel
-from lmduel.cli.app import Code, Device, Models, NoCache, Suite, TimeBudget, command
+from lmduel.cli.app import Code, Device, Memory, Models, NoCache, Suite, TimeBudget, command
 from lmduel.cli.display import show, tell
 
 Corpus = Annotated[str | None, Argument(help="A name, a file, a folder, or - for standard input.")]
@@ -33,6 +33,7 @@ def run(
     scheduler: Annotated[
         str | None, Option(help="Fit rows on the Dask cluster at this address.")
     ] = None,
+    memory: Memory = None,
     tests: Annotated[
         list[str] | None, Option("--test", help="A further test set. Repeatable.")
     ] = None,
@@ -60,6 +61,7 @@ def run(
         cache=not no_cache,
         jobs=jobs,
         scheduler=scheduler,
+        memory=memory,
         tests=tests or (),
         never_seen=never_seen,
         lines_alone=lines_alone,

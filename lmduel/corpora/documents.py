@@ -1,26 +1,25 @@
 """A source as documents: one for each file of a folder, or for each record of a table."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from lmduel._util.memory import require_memory
 from lmduel.corpora.folders import files_in, list_texts
-from lmduel.corpora.sources import Source, ending, is_path, is_pipe, name_of, not_text, open_text
+from lmduel.corpora.sources import Source, ending, is_pipe, name_of, not_text, open_text, paths_of
 from lmduel.corpora.tables import TABLES, Columns, Record, parse_table, read_parquet, table_ending
 from lmduel.errors import InputError
 
 LineEnds = Literal["any", "usual", "verbatim"]
 """What a lone CR is: a line's end; a space, unless most lines end so; or a character as any."""
 
-_CHUNK_CHARACTERS = 1 << 22
-_TABLE_BYTES = 8  # for each character, while a table is parsed
+CHUNK_CHARACTERS, _CHUNK_LINES = 1 << 21, 1 << 15
 _MOST_NAMED = 5
+_MOST_UNREADABLE = 100_000  # records at the start of a table
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,10 @@ class Document:
     name: str
     chunks: Iterable[str]  # whole lines
     holds_records: bool = False  # so that one odd line must not stop the rest
+    # Where it is one part of a long text:
+    number: int = 0
+    first_line: int = 1
+    is_wrapped: bool = False  # whether blank lines separate the paragraphs of the whole
 
     @staticmethod
     def of_record(name: str, text: str) -> "Document":
@@ -44,13 +47,10 @@ def documents(
     by_line: bool = False,
 ) -> Iterator[Document]:
     """With `by_line`, each line is a record."""
-    if not isinstance(source, str | os.PathLike):
-        text = _joined(list(source))
-        if line_ends == "usual":
-            text = text.replace("\r", " ")
-        yield Document(name_of(source), [text], by_line)
+    if not (paths := paths_of(source)):
+        yield Document(name_of(source), _chunks_of(source, line_ends), by_line)
         return
-    for path in _texts_in(Path(source), encoding):
+    for path in [path for given in paths for path in _texts_in(given, encoding)]:
         name, file = name_of(str(path)), _File(path, encoding, line_ends)
         if tables and (table := file.records(Columns(column), are_expected=False)) is not None:
             for number, record in enumerate(table, 1):
@@ -69,7 +69,7 @@ def within_memory(texts: Iterable[Document], bytes_per_character: int) -> Iterat
         nonlocal read, checked
         for chunk in document.chunks:
             read += len(chunk)
-            if read - checked >= _CHUNK_CHARACTERS:
+            if read - checked >= CHUNK_CHARACTERS:
                 checked = read
                 require_memory(
                     bytes_per_character * read, f"reading {document.name}", "use less text"
@@ -81,22 +81,30 @@ def within_memory(texts: Iterable[Document], bytes_per_character: int) -> Iterat
 
 def records(source: Source, encoding: str, columns: Columns, verbatim: bool) -> Iterator[Record]:
     """Those of a table, or else each line. In a folder, a line's id says where it stands."""
-    if not isinstance(source, str | os.PathLike):
+    if not (paths := paths_of(source)):
         if columns != Columns():
             raise _no_columns(name_of(source), columns)
-        yield from (Record(one_line(line)) for line in source)
+        yield from (Record(one_line(line)) for line in cast(Iterable[str], source))
         return
-    for path in _texts_in(Path(source), encoding):
+    for path in [path for given in paths for path in _texts_in(given, encoding)]:
         file = _File(path, encoding, "verbatim" if verbatim else "usual")
         if (table := file.records(columns, are_expected=True)) is not None:
-            if table and all(record.problem for record in table):
-                raise InputError(str(table[0].problem))
-            yield from table
+            yield from _unless_all_unreadable(table)
             continue
         lines = (line for chunk in file.lines() for line in chunk[:-1].split("\n"))
-        in_folder = path != Path(source)
         for number, line in enumerate(lines, 1):
-            yield Record(line, f"{path}:{number}" if in_folder else None)
+            yield Record(line, None if paths == [path] else f"{path}:{number}")
+
+
+def _unless_all_unreadable(table: Iterator[Record]) -> Iterator[Record]:
+    start = []
+    for record in islice(table, _MOST_UNREADABLE):
+        start.append(record)
+        if not record.problem:
+            break
+    if start and start[-1].problem:
+        raise InputError(str(start[0].problem))
+    return chain(start, table)
 
 
 class _File:
@@ -110,7 +118,7 @@ class _File:
         for chunk in self.chunks:
             yield _ended(_usual_line_ends(chunk) if self.line_ends == "usual" else chunk)
 
-    def records(self, columns: Columns, are_expected: bool) -> list[Record] | None:
+    def records(self, columns: Columns, are_expected: bool) -> Iterator[Record] | None:
         """None if it is no table."""
         name, kind = name_of(str(self.path)), ending(self.path)
         if kind == ".parquet":
@@ -120,16 +128,14 @@ class _File:
             self.chunks = chain([start] if start else [], self.chunks)
             kind = table_ending(start, columns, are_expected)
         if kind in TABLES:
-            verbatim = self.line_ends == "verbatim"
-            (whole,) = within_memory([Document(name, self.chunks)], _TABLE_BYTES)
-            return parse_table(name, kind, "".join(whole.chunks), columns, verbatim)
+            return parse_table(name, kind, self.chunks, columns, self.line_ends == "verbatim")
         if columns != Columns():
             raise _no_columns(name, columns)
         return None
 
     def _read(self, newline: str | None) -> Iterator[str]:
         with open_text(self.path, self.encoding, newline) as text:
-            while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
+            while chunk := text.read(CHUNK_CHARACTERS) + text.readline():
                 yield self._without_nul(chunk) if "\0" in chunk else chunk
 
     def _without_nul(self, chunk: str) -> str:
@@ -150,7 +156,7 @@ def one_line(line: str | Iterable[str]) -> str:
 
 def column_if_table(source: Source, column: str | None) -> str | None:
     """A second text need not be in the first one's format."""
-    paths = files_in(Path(str(source))) if is_path(source) else []
+    paths = [file for path in paths_of(source) for file in files_in(path)]
     return column if any(ending(path) in TABLES for path in paths) else None
 
 
@@ -171,6 +177,13 @@ def _no_columns(name: str, columns: Columns) -> InputError:
         f"{name} has no columns: {'--column' if columns.text else '--id'} is for files ending in "
         f"{', '.join(sorted(TABLES))}"
     )
+
+
+def _chunks_of(source: Source, line_ends: LineEnds) -> Iterator[str]:
+    lines = iter(cast(Iterable[str], source))
+    while some := list(islice(lines, _CHUNK_LINES)):
+        text = _joined(some)
+        yield text.replace("\r", " ") if line_ends == "usual" else text
 
 
 def _joined(lines: list[str]) -> str:

@@ -13,6 +13,7 @@ from lmduel.corpora.subwords import read_definition
 from lmduel.corpora.tokenizer import Sentences, Tokenizer
 from lmduel.corpora.tokens import WRITTEN_UNKNOWNS, Tokens
 from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.word_counts import WordCounts
 from lmduel.corpora.word_lists import read_word_list
 from lmduel.errors import InputError, first_problem
 
@@ -129,11 +130,14 @@ class TextOptions(BaseModel):
         return self.make_tokenizer().read(source, self.encoding, self.column)
 
     def make_vocabulary(self, tokens: Tokens, tokenizer: Tokenizer) -> Vocabulary:
+        return self.vocabulary_for(WordCounts.of(tokens.words, tokens.ids), tokenizer)
+
+    def vocabulary_for(self, text: WordCounts, tokenizer: Tokenizer) -> Vocabulary:
         if self.vocab is None:
-            learned = Vocabulary.learn(tokens, tokenizer, self.min_count, self.max_vocab)
-            return learned.trained_on(tokens)
+            learned = Vocabulary.learn(text, tokenizer, self.min_count, self.max_vocab)
+            return learned.trained_on(text)
         if self.min_count not in (None, 1) or self.max_vocab:
             raise InputError("--vocab fixes the words; leave out --min-count and --max-vocab")
         listed = read_word_list(self.vocab, self.encoding, tokenizer)
         words = (word for word in listed if word not in WRITTEN_UNKNOWNS)
-        return Vocabulary.of(words, tokenizer).trained_on(tokens)
+        return Vocabulary.of(words, tokenizer).trained_on(text)

@@ -8,7 +8,7 @@ import numpy as np
 from lmduel._util.files import PathLike
 from lmduel.corpora.folders import Listing, files_in, is_named_as_no_text, list_texts
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.sources import Source, is_path, name_of
+from lmduel.corpora.sources import Source, is_path, name_of, paths_of
 from lmduel.corpora.tokens import Tokens, ranges
 from lmduel.errors import InputError
 
@@ -65,6 +65,10 @@ def given_splits(folder: Path) -> list[Path] | None:
     return [sets[0][split][0] for split in SPLITS]
 
 
+def training_part(path: Path) -> Path:
+    return (given_splits(path) or [path])[0]
+
+
 def list_files(folder: Path, encoding: str) -> Listing:
     """What a corpus reads of a folder, and all else that is in it."""
     parts = given_splits(folder) or [folder]
@@ -74,12 +78,10 @@ def list_files(folder: Path, encoding: str) -> Listing:
 
 def require_outside(out: PathLike, source: Source | None) -> None:
     """Refuse an output that would be the text, or be read as part of it next time."""
-    text = Path(str(source))
-    if source is None or not is_path(source) or not text.exists():
-        return
-    for read in given_splits(text) or [text]:
-        if Path(out).resolve().is_relative_to(read.resolve()):
-            raise InputError(f"{out} would become part of the input {source}; write elsewhere")
+    for text in (path for path in paths_of(source or []) if path.exists()):
+        for read in given_splits(text) or [text]:
+            if Path(out).resolve().is_relative_to(read.resolve()):
+                raise InputError(f"{out} would become part of the input {text}; write elsewhere")
 
 
 def cut_at_share(tokens: Tokens, share: float) -> tuple[Tokens, Tokens]:

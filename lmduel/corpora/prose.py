@@ -22,16 +22,17 @@ def split_after_marks(tokens: Tokens, rules: Rules) -> Tokens:
     return tokens.respell([end.sub(r"\g<0> ", chunk).split() for chunk in chunks])
 
 
-def split_sentences(tokens: Tokens, rules: Rules) -> Tokens:
+def split_sentences(tokens: Tokens, rules: Rules, wrapped: list[int]) -> Tokens:
     """Join the wrapped lines of each paragraph, then cut after each sentence's last word.
 
-    Blank lines separate paragraphs. In a document without any, each line is a paragraph.
+    Blank lines separate paragraphs. In a document without any, each line is a paragraph, unless it
+    is among the `wrapped` parts of a longer one.
     """
     may_end = np.array([_may_end_sentence(word, rules) for word in tokens.words])
     may_begin = np.array([_may_begin_sentence(word, rules) for word in tokens.words])
     ends, documents = tokens.sentence_ends(), tokens.documents[:-1]
     same_document, is_next_line = np.diff(tokens.documents) == 0, np.diff(tokens.lines) == 1
-    has_blank_lines = np.isin(documents, documents[same_document & ~is_next_line])
+    has_blank_lines = np.isin(documents, np.r_[documents[same_document & ~is_next_line], wrapped])
     keep = np.ones(len(tokens), bool)
     keep[ends[:-1][same_document & is_next_line & has_blank_lines] - 1] = False
     ids = tokens.ids[keep]

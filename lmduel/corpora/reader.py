@@ -33,28 +33,33 @@ class Reader(Tokenizer):
         return reader if are_composed(words) else replace(reader, composes=False)
 
     def read_documents(self, texts: Iterable[Document]) -> Tokens:
-        return self._read(texts, super().read_documents)
+        texts = self._held(texts)
+        return self._reader_for(texts)(texts)
 
     def read_apart(self, texts: Iterable[Document]) -> Tokens:
         """Each document as it would be read by itself, even where a text is one stream."""
-        if self.sentences != "none" or not (pieces := self.pieces):
+        texts = self._held(texts)
+        if self.sentences != "none" or not self.pieces or self._are_split(texts):
             return self.read_documents(texts)
         lines = replace(self, sentences="lines", pieces=None)
-        return self._read(
-            texts, lambda raw: lines.recut(lines.read_documents(raw).by_document(), pieces)
-        )
+        return lines.recut(lines.read_documents(texts).by_document(), self.pieces)
 
-    def _read(
-        self, texts: Iterable[Document], read_raw: Callable[[Iterable[Document]], Tokens]
-    ) -> Tokens:
+    def _held(self, texts: Iterable[Document]) -> Iterable[Document]:
+        """So that they can be looked at before they are read, where that is needed."""
         if not (self.pieces or self.definition):
-            return read_raw(texts)
-        texts = [replace(text, chunks=list(text.chunks)) for text in texts]
-        if not self._is_split([chunk for text in texts for chunk in text.chunks]):
-            return read_raw(texts)
+            return texts
+        return [replace(text, chunks=list(text.chunks)) for text in texts]
+
+    def _reader_for(self, start: Iterable[Document]) -> Callable[[Iterable[Document]], Tokens]:
+        if not self._are_split(start):
+            return super().read_documents
         keep_blank = self.sentences == "every-line"
         as_written = Reader(sentences="every-line" if keep_blank else "lines", composes=False)
-        return as_written.read_documents(texts)
+        return as_written.read_documents
+
+    def _are_split(self, texts: Iterable[Document]) -> bool:
+        has_pieces = bool(self.pieces or self.definition)
+        return has_pieces and self._is_split([chunk for text in texts for chunk in text.chunks])
 
     def _is_split(self, chunks: list[str]) -> bool:
         """Whether the text is this tokeniser's output: nothing but pieces, and not by chance."""

@@ -26,7 +26,7 @@ class Scanner:
 
     def scan(self, document: Document) -> Scanned:
         all_ids, all_lines = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
-        first_line = 1
+        first_line = document.first_line
         for chunk in document.chunks:
             text = plain(chunk.encode(errors="replace"), self.spaces, self.bom_may_be_word)
             scanned, line = self._sentences(text, first_line)

@@ -4,7 +4,7 @@ import codecs
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -14,8 +14,8 @@ from xopen import xopen
 from lmduel._util.files import PathLike
 from lmduel.errors import InputError
 
-Source = PathLike | Iterable[str]
-"""A path to a file or folder, "-" for standard input, or the lines themselves."""
+Source = PathLike | Iterable[str] | Sequence[Path]
+"""A file or folder, "-" for standard input, the lines themselves, or a list of `Path`s."""
 
 _COMPRESSED = {".gz", ".xz", ".bz2", ".zst"}
 _BUFFER_BYTES = 1 << 16
@@ -25,10 +25,20 @@ def is_path(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def paths_of(source: Source) -> list[Path]:
+    """Empty where it is the lines themselves."""
+    if isinstance(source, str | os.PathLike):
+        return [Path(source)]
+    if isinstance(source, Sequence) and all(isinstance(one, os.PathLike) for one in source):
+        return list(map(Path, source))
+    return []
+
+
 def name_of(source: Source) -> str:
-    if not isinstance(source, str | os.PathLike):
-        return "the text"
-    return "standard input" if source == "-" else os.fspath(source)
+    if isinstance(source, str | os.PathLike):
+        return "standard input" if source == "-" else os.fspath(source)
+    names = [name_of(str(path)) for path in paths_of(source)] or ["the text"]
+    return names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")
 
 
 def ending(path: Path) -> str:

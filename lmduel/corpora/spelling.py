@@ -10,7 +10,8 @@ from lmduel.corpora.lossless import KEPT
 from lmduel.corpora.names import SPACE
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import EOS, MARKERS, UNK, WRITTEN_UNKNOWNS, Tokens
-from lmduel.corpora.vocabulary import Vocabulary, count_words
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.word_counts import count_words
 
 LETTERS = Vocabulary([*MARKERS[: EOS + 1], *map(str, range(256))], Tokenizer())
 """Bytes, and `</s>` for the end of a word."""

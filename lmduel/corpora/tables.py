@@ -4,16 +4,21 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from lmduel._util.memory import require_memory
+from lmduel._util.scratch import Spool
 from lmduel.corpora.characters import BOM
 from lmduel.errors import InputError
 
 TABLES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet"}
 _SNIFFED_CHARACTERS = 1 << 20
+_ARRAY_BYTES = 8  # for each character, while a JSON array is parsed
+_PARQUET_ROWS = 1024
 
 
 class Record(NamedTuple):
@@ -51,15 +56,14 @@ def table_ending(start: str, columns: Columns, records_are_expected: bool) -> st
 
 
 def parse_table(
-    name: str, ending: str, text: str, columns: Columns, verbatim: bool
-) -> list[Record]:
-    text = text.removeprefix(BOM)
+    name: str, ending: str, chunks: Iterator[str], columns: Columns, verbatim: bool
+) -> Iterator[Record]:
+    """From chunks of whole lines, of which few are in memory at once."""
+    start = next(chunks, "").removeprefix(BOM)
     if ending in (".csv", ".tsv"):
-        return _csv(name, ending, text, columns, verbatim)
-    records = [_from_object(where, found, columns) for where, found in _json_objects(name, text)]
-    if "\\u0000" in text and not verbatim:
-        return [record._replace(text=record.text.replace("\0", " ")) for record in records]
-    return records
+        return _csv(name, ending, start, chunks, columns, verbatim)
+    objects = _json_objects(name, start, chunks)
+    return (_from_object(where, found, columns, verbatim) for where, found in objects)
 
 
 def _record(where: str, cell: object, identifier: object) -> Record:
@@ -83,10 +87,12 @@ def _choose(where: str, names: list[str], wanted: str, option: str) -> str:
     return matches[0]
 
 
-def _csv(name: str, ending: str, text: str, columns: Columns, verbatim: bool) -> list[Record]:
+def _csv(
+    name: str, ending: str, start: str, rest: Iterator[str], columns: Columns, verbatim: bool
+) -> Iterator[Record]:
     csv.field_size_limit(2**31 - 1)
-    text = re.sub(r"\A[\r\n]*(sep=.[\r\n]+)?", "", text)  # Excel's way to name the separator
-    header = re.split(r"[\r\n]", text, maxsplit=1)[0]
+    start = re.sub(r"\A[\r\n]*(sep=.[\r\n]+)?", "", start)  # Excel's way to name the separator
+    header = re.split(r"[\r\n]", start, maxsplit=1)[0]
 
     def names_by(separator: str) -> list[str]:
         return next(csv.reader([header], delimiter=separator, skipinitialspace=True), [])
@@ -97,15 +103,17 @@ def _csv(name: str, ending: str, text: str, columns: Columns, verbatim: bool) ->
     )
     names = names_by(separator)
     text_name, id_name = columns.text_among(names, name), columns.id_among(names, name)
+    chunks: Iterable[str] = chain([start], rest)
+    if separator == "\t":
+        chunks = Spool(chunks)  # only the whole tells what its quotation marks are
     rows = csv.reader(
-        io.StringIO(text, newline=""),
+        chain.from_iterable(io.StringIO(chunk, newline="") for chunk in chunks),
         delimiter=separator,
-        quotechar=None if separator == "\t" and _is_unquoted(text) else '"',
+        quotechar=None if separator == "\t" and _is_unquoted(chunks) else '"',
         # Indentation is text, unless the header shows that a space follows each separator.
         skipinitialspace=not verbatim or f"{separator} " in header,
         strict=True,
     )
-    records = []
     try:
         next(rows)
         for row in rows:
@@ -114,19 +122,24 @@ def _csv(name: str, ending: str, text: str, columns: Columns, verbatim: bool) ->
             is_blank = len(row) < 2 and not "".join(row).strip()
             if not is_blank or len(names) == 1:  # a lone column writes an empty cell so
                 cells: dict[str | None, str] = dict(zip(names, row, strict=False))
-                records.append(Record(cells.get(text_name, ""), cells.get(id_name)))
+                yield Record(cells.get(text_name, ""), cells.get(id_name))
     except csv.Error as error:
         raise InputError(f"{name}, line {rows.line_num}: {error}; check its quoting") from None
-    return records
 
 
-def _is_unquoted(text: str) -> bool:
+def _is_unquoted(chunks: Iterable[str]) -> bool:
     """Plain TSV has a record to a line, and quotation marks in it are text, as in dialogue."""
-    header, *lines = (line.split("\t") for line in re.split(r"[\r\n]", text) if line.strip())
-    if '"' in "".join(header) or any(len(line) != len(header) for line in lines):
+    lines = (line for chunk in chunks for line in re.split(r"[\r\n]", chunk) if line.strip())
+    if '"' in (header := next(lines)):
         return False
-    with_quotes = (cell for line in lines for cell in line if '"' in cell)
-    return not all(re.fullmatch(r'"[^"]*(""[^"]*)+"', cell) for cell in with_quotes)
+    has_bare_quotes = False
+    for line in lines:
+        if line.count("\t") != header.count("\t"):
+            return False
+        if '"' in line and not has_bare_quotes:
+            with_quotes = (cell for cell in line.split("\t") if '"' in cell)
+            has_bare_quotes = not all(re.fullmatch(r'"[^"]*(""[^"]*)+"', c) for c in with_quotes)
+    return has_bare_quotes
 
 
 def _from_json(text: str) -> object:
@@ -136,17 +149,34 @@ def _from_json(text: str) -> object:
         return None
 
 
-def _json_objects(name: str, text: str) -> Iterator[tuple[str, object]]:
+def _json_objects(name: str, start: str, rest: Iterator[str]) -> Iterator[tuple[str, object]]:
     """Those of one array, or of each line, with their places."""
-    if re.match(r"\s*\[", text) and isinstance(array := _from_json(text), list):
-        yield from ((f"{name}, record {number}", one) for number, one in enumerate(array, 1))
-        return
-    for number, line in enumerate(text.split("\n" if "\n" in text.rstrip() else "\r"), 1):
+    if re.match(r"\s*\[", start):
+        start = _whole(name, chain([start], rest))
+        if isinstance(array := _from_json(start), list):
+            yield from ((f"{name}, record {number}", one) for number, one in enumerate(array, 1))
+            return
+    lines = (line for chunk in chain([start], rest) for line in _json_lines(chunk))
+    for number, line in enumerate(lines, 1):
         if line := line.removeprefix(BOM).strip():
             yield f"{name}, line {number}", _from_json(line)
 
 
-def _from_object(where: str, found: object, columns: Columns) -> Record:
+def _whole(name: str, chunks: Iterable[str]) -> str:
+    parts: list[str] = []
+    for chunk in chunks:
+        parts.append(chunk)
+        needed = _ARRAY_BYTES * sum(map(len, parts))
+        require_memory(needed, f"reading {name}", "save it as JSON Lines, not as one array")
+    return "".join(parts)
+
+
+def _json_lines(chunk: str) -> list[str]:
+    end = "\n" if "\n" in chunk.rstrip() else "\r"
+    return chunk.removesuffix("\n").split(end)
+
+
+def _from_object(where: str, found: object, columns: Columns, verbatim: bool) -> Record:
     if not isinstance(found, dict):
         return Record("", None, f"{where}: each line must be one JSON object")
     names, identifier = list(found), None
@@ -157,21 +187,23 @@ def _from_object(where: str, found: object, columns: Columns) -> Record:
         return Record("", identifier, str(error))
     if isinstance(cell, str) and not cell.isascii():
         cell = cell.encode(errors="replace").decode()  # JSON can hold half a surrogate pair
+    if isinstance(cell, str) and not verbatim:
+        cell = cell.replace("\0", " ")
     return _record(where, cell, identifier)
 
 
-def read_parquet(path: Path, columns: Columns) -> list[Record]:
+def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
         raise InputError(f"reading {path} needs the extra: pip install pyarrow") from None
     try:
-        names = parquet.read_schema(path).names
-        text, identifier = columns.text_among(names, str(path)), columns.id_among(names, str(path))
-        table = parquet.read_table(path, columns=list({text, identifier or text}))
-        cells = table[text].to_pylist()
-        ids = table[identifier].to_pylist() if identifier else [None] * len(cells)
+        with parquet.ParquetFile(path) as file:
+            names, where = file.schema_arrow.names, str(path)
+            text, id_name = columns.text_among(names, where), columns.id_among(names, where)
+            batches = file.iter_batches(_PARQUET_ROWS, columns=list({text, id_name or text}))
+            rows = (row for batch in batches for row in batch.to_pylist())
+            for number, row in enumerate(rows, 1):
+                yield _record(f"{path}, record {number}", row[text], row.get(id_name))
     except (OSError, ArrowException, UnicodeError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    pairs = enumerate(zip(cells, ids, strict=True), 1)
-    return [_record(f"{path}, record {number}", *pair) for number, pair in pairs]

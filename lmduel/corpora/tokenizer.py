@@ -5,15 +5,18 @@ into pieces of its own.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import model_validator
 
+from lmduel._util.threads import in_threads
 from lmduel.corpora import prose
+from lmduel.corpora.batches import batches
 from lmduel.corpora.characters import BOM, Spaces, are_composed, composed
 from lmduel.corpora.documents import Document, LineEnds, documents, within_memory
 from lmduel.corpora.languages import rules_of
@@ -30,6 +33,7 @@ Sentences = Literal["lines", "every-line", "prose", "none"]
 LONGEST_WORD = 10_000
 # The most memory that reading takes, for each character: as words, and as smaller pieces.
 WORDS_BYTES, PIECES_BYTES = 5, 16
+_BATCHES_AHEAD = 3
 _NUMERIC = re.compile(r"[-+.]?\d[\d.,/:-]*")
 
 
@@ -88,11 +92,35 @@ class Tokenizer:
         by_line: bool = False,
     ) -> Tokens:
         """With `by_line`, each line is a record that must keep its number."""
+        return self.read_documents(self._documents(source, encoding, column, by_line))
+
+    def read_batches(
+        self, source: Source, encoding: str, column: str | None, by_line: bool = False
+    ) -> Iterator[Tokens]:
+        """What `read` gives, some sentences at a time. Each batch numbers its own words."""
+        texts = self._documents(source, encoding, column, by_line)
+        if self.sentences == "none" and self.pieces:  # a stream is cut into pieces as one line
+            yield self.read_documents(texts)
+            return
+        parts = batches(texts, keeps_paragraphs=self.sentences == "prose")
+        read_documents = self._reader_for(first := next(parts, []))
+
+        def read(batch: list[Document]) -> Tokens:
+            tokens = read_documents(batch)
+            return replace(tokens, documents=tokens.documents + (batch[0].number if batch else 0))
+
+        yield from in_threads(read, chain([first], parts), ahead=_BATCHES_AHEAD)
+
+    def _reader_for(self, start: Iterable[Document]) -> Callable[[Iterable[Document]], Tokens]:
+        return self.read_documents
+
+    def _documents(
+        self, source: Source, encoding: str, column: str | None, by_line: bool
+    ) -> Iterator[Document]:
         line_ends: LineEnds = "usual" if by_line or self.spaces == "ascii" else "any"
         if self.is_verbatim:
             line_ends = "verbatim"
-        texts = documents(source, encoding, column, line_ends=line_ends, by_line=by_line)
-        return self.read_documents(texts)
+        return documents(source, encoding, column, line_ends=line_ends, by_line=by_line)
 
     def read_documents(self, texts: Iterable[Document]) -> Tokens:
         is_fine = self.pieces or self.definition or self.name == "chars"
@@ -141,17 +169,19 @@ class Tokenizer:
 
     def _read_verbatim(self, texts: Iterable[Document]) -> Tokens:
         assert self.pieces
-        by_document = [_lines("".join(text.chunks)) for text in texts]
+        by_document, numbers = [], [np.empty(0, int)]
+        for text in texts:
+            by_document.append(_lines("".join(text.chunks)))
+            numbers.append(np.arange(len(by_document[-1])) + text.first_line)
         sizes = list(map(len, by_document))
-        numbers = np.concatenate([np.empty(0, int), *(np.arange(size) + 1 for size in sizes)])
         words, ids = self.pieces.cut([line for lines in by_document for line in lines])
-        return Tokens(words, ids, numbers, np.repeat(np.arange(len(sizes)), sizes))
+        return Tokens(words, ids, np.concatenate(numbers), np.repeat(np.arange(len(sizes)), sizes))
 
     def _apply_options(self, texts: Iterable[Document]) -> Tokens:
         scanner = Scanner(self.spaces, self.version > 1, self.sentences == "every-line")
-        names, parts = [], []
+        read, parts = [], []
         for document in texts:
-            names.append(document.name)
+            read.append(document)
             if self.definition:
                 document = replace(document, chunks=self._subwords(document.chunks))
             parts.append(scanner.scan(document))
@@ -162,10 +192,12 @@ class Tokenizer:
         if self.name in ("words", "news"):
             tokens = prose.split_after_marks(tokens, rules)
         if self.sentences == "prose":
-            tokens = prose.split_sentences(tokens, rules)
+            wrapped = [number for number, document in enumerate(read) if document.is_wrapped]
+            tokens = prose.split_sentences(tokens, rules, wrapped)
         tokens = self._split_chunks(tokens)
-        if self.refuses_unspaced_text and scanner.table.most_bytes() > LONGEST_WORD:
-            _require_spaces(tokens, names[0] if len(names) == 1 else "the text")
+        is_start = read and (read[0].number, read[0].first_line) == (0, 1)
+        if self.refuses_unspaced_text and is_start and scanner.table.most_bytes() > LONGEST_WORD:
+            _require_spaces(tokens, read[0].name if len(read) == 1 else "the text")
         return tokens
 
     def _split_chunks(self, tokens: Tokens) -> Tokens:

@@ -11,7 +11,8 @@ from lmduel._util.threads import spans
 from lmduel.corpora.spelling import Spelling
 from lmduel.corpora.text import Text
 from lmduel.corpora.tokens import UNK
-from lmduel.corpora.vocabulary import Vocabulary, count_words
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.word_counts import count_words
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from lmduel.corpora.characters import spelt_as_in
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import RowOptions
-from lmduel.corpora.own import given_splits
+from lmduel.corpora.own import training_part
 from lmduel.corpora.pieces import Pieces, choose_pieces
 from lmduel.corpora.text import Text
 from lmduel.corpora.tokenizer import Tokenizer
@@ -134,7 +134,7 @@ class Views:
 
     def _own_text(self, path: Path) -> Text:
         progress.report(f"reading {path}")
-        tokens = self.corpus.read((given_splits(path) or [path])[0])
+        tokens = self.corpus.read(training_part(path))
         if not np.any(tokens.ids != EOS):
             raise InputError(f"train={path} has no text")
         return self.corpus.text_of(tokens)

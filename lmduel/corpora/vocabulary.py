@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 
 from lmduel._util.arrays import Array, Ids
-from lmduel._util.threads import spans
 from lmduel.corpora.characters import are_composed, composed
 from lmduel.corpora.reader import Reader
 from lmduel.corpora.sources import Source
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import EOS, MARKERS, NAME, UNK, WRITTEN_UNKNOWNS, Tokens
+from lmduel.corpora.word_counts import WordCounts
 from lmduel.corpora.wordtable import WordTable
 from lmduel.errors import InputError
 
@@ -51,11 +51,10 @@ class Vocabulary:
 
     @staticmethod
     def learn(
-        tokens: Tokens, tokenizer: Tokenizer, min_count: int | None, max_size: int | None = None
+        text: WordCounts, tokenizer: Tokenizer, min_count: int | None, max_size: int | None = None
     ) -> "Vocabulary":
         """The commonest words of a text; of two equally common, the earlier comes first."""
-        counts = count_words(tokens.ids, len(tokens.words))
-        written = _written_unknowns(tokens)
+        counts, written = text.counts.copy(), _written_unknowns(text)
         unknown = counts[written].sum()
         counts[written] = counts[: len(MARKERS)] = 0
         every_token = tokenizer.every_token() if min_count in (None, 1) and not max_size else None
@@ -64,12 +63,9 @@ class Vocabulary:
             is_cut = unknown >= max(1, np.count_nonzero(counts == 1))
             min_count = 1 if is_cut or every_token else 2
         if _folds_case(tokenizer):
-            counts[[word != word.lower() and word != "I" for word in tokens.words]] = 0
-        first_seen = np.full(len(counts), len(tokens))
-        for low, high in spans(0, len(tokens), 1 << 20):
-            np.minimum.at(first_seen, tokens.ids[low:high], np.arange(low, high))
-        ranked = np.lexsort((first_seen, -counts))[: np.count_nonzero(counts >= min_count)]
-        words = [tokens.words[number] for number in ranked.tolist()]
+            counts[[word != word.lower() and word != "I" for word in text.words]] = 0
+        ranked = np.lexsort((text.first_seen, -counts))[: np.count_nonzero(counts >= min_count)]
+        words = [text.words[number] for number in ranked.tolist()]
         if _folds_case(tokenizer):
             words = [word.lower() for word in words]
         if every_token:
@@ -79,14 +75,14 @@ class Vocabulary:
             words = words[: max(0, max_size - len(_reserved(tokenizer)))]
         return Vocabulary.of(words, tokenizer)
 
-    def trained_on(self, tokens: Tokens) -> "Vocabulary":
+    def trained_on(self, text: WordCounts) -> "Vocabulary":
         """The same words, knowing what `<unk>` means in their training text."""
-        written = _written_unknowns(tokens)
-        if not any(np.any(tokens.ids == number) for number in written):
+        written = _written_unknowns(text)
+        if not text.counts[written].any():
             return self
-        is_cut = self.lookup(tokens.words) == UNK
+        is_cut = self.lookup(text.words) == UNK
         is_cut[written] = is_cut[: len(MARKERS)] = False
-        return self if is_cut[tokens.ids].any() else replace(self, unknown_is="written")
+        return self if text.counts[is_cut].any() else replace(self, unknown_is="written")
 
     def __len__(self) -> int:
         return len(self.words)
@@ -174,14 +170,6 @@ class Vocabulary:
         return places - starts[starts.searchsorted(places, side="right") - 1]
 
 
-def count_words(ids: Ids, size: int) -> Array:
-    """`np.bincount` without its 64-bit copy of the whole text."""
-    counts = np.zeros(size, np.int64)
-    for low, high in spans(0, len(ids), max(size, 1 << 20)):
-        counts += np.bincount(ids[low:high], minlength=size)
-    return counts
-
-
 def _reserved(tokenizer: Tokenizer) -> list[str]:
     markers = MARKERS[: EOS if tokenizer.sentences == "none" else EOS + 1]
     return [*markers, NAME] if _folds_case(tokenizer) else markers
@@ -192,5 +180,5 @@ def _folds_case(tokenizer: Tokenizer) -> bool:
     return tokenizer.name == "news" and not tokenizer.common_words
 
 
-def _written_unknowns(tokens: Tokens) -> list[int]:
-    return [tokens.words.index(word) for word in WRITTEN_UNKNOWNS if word in tokens.words]
+def _written_unknowns(text: WordCounts) -> list[int]:
+    return [text.words.index(word) for word in WRITTEN_UNKNOWNS if word in text.words]

@@ -6,7 +6,7 @@ import numpy as np
 
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.tokens import UNK
-from lmduel.corpora.vocabulary import count_words
+from lmduel.corpora.word_counts import count_words
 from lmduel.harness.leaks import corpus_leaks
 from lmduel.harness.results import CorpusFacts
 

@@ -4,6 +4,7 @@ import importlib
 import json
 import sys
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from weakref import WeakValueDictionary
@@ -28,7 +29,14 @@ from lmduel.mixtures.combination import Combination
 from lmduel.model import Model, Scored, Training
 
 
-def fit(node: Node, data: Data, store: Store, parts: list[Model], scored: list[Scored]) -> Model:
+def fit(
+    node: Node,
+    data: Data,
+    store: Store,
+    parts: list[Model],
+    scored: list[Scored],
+    workers: Executor | None = None,
+) -> Model:
     model = node.spec.model(data.vocabulary, node.spec.settings)
     # A user's model gets copies, so that it cannot spoil the text for the rows after it.
     given = np.asarray if registry.is_ours(node.spec.family) else np.array
@@ -43,6 +51,8 @@ def fit(node: Node, data: Data, store: Store, parts: list[Model], scored: list[S
         scored,
         lines_alone=data.lines_alone and node.spec.is_combination,  # other fits serve both ways
         time_budget=node.time_budget,
+        memory=node.memory,
+        workers=workers,
     )
     fit_together(node.spec.family, model, training)
     if not all(isinstance(part, Model) for part in model.parts):
@@ -65,7 +75,9 @@ def kept_parts(node: Node, model: Combination) -> list[Node]:
     return list(node.parts) if model.kept is None else [node.parts[at] for at in model.kept]
 
 
-def fit_in_memory(row: Node, data: Mapping[str, Data], store: Store) -> Model:
+def fit_in_memory(
+    row: Node, data: Mapping[str, Data], store: Store, workers: Executor | None = None
+) -> Model:
     """The whole model, ready for use. Only checkpoints go to the store."""
     models: dict[str, Model] = {}
     valid: dict[str, Floats] = {}
@@ -85,7 +97,8 @@ def fit_in_memory(row: Node, data: Mapping[str, Data], store: Store) -> Model:
             assert isinstance(model, Combination)
             model.parts = [models[part.key] for part in kept_parts(node, model)]
         else:
-            model = fit(node, data[node.data], store, [models[p.key] for p in node.parts], [])
+            parts = [models[part.key] for part in node.parts]
+            model = fit(node, data[node.data], store, parts, [], workers)
         models[node.key] = model
     return models[row.key]
 

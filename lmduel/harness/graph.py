@@ -27,14 +27,19 @@ class Graph:
     """Makes nodes, each only once, and refuses those that cannot be fitted."""
 
     def __init__(
-        self, views: Views, device: str, lines_alone: bool = False, time_budget: float | None = None
+        self,
+        views: Views,
+        device: str,
+        lines_alone: bool = False,
+        time_budget: float | None = None,
+        memory: int | None = None,
     ) -> None:
         if lines_alone and views.corpus.vocabulary.eos < 0:
             raise InputError(
                 f"{views.corpus.name} is one stream without lines; leave out --lines-alone"
             )
         self.views, self.device = views, device
-        self.lines_alone, self.time_budget = lines_alone, time_budget
+        self.lines_alone, self.time_budget, self.memory = lines_alone, time_budget, memory
         self.data: dict[str, Data] = {}
         self._view_of: dict[Node, View] = {}
         self._nodes: dict[tuple[object, ...], Node] = {}
@@ -144,7 +149,18 @@ class Graph:
         splits = ("valid", "test") if spec.is_outside else tuple(data.splits)
         if spec.is_combination:
             splits = tuple(split for split in splits if all(split in p.splits for p in parts))
-        node = Node(spec, tuple(parts), data.key, splits, seed, self.device, request, key, budget)
+        node = Node(
+            spec,
+            tuple(parts),
+            data.key,
+            splits,
+            seed,
+            self.device,
+            request,
+            key,
+            budget,
+            self.memory,
+        )
         self._view_of[node] = view
         return node
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from lmduel._util.arrays import Floats, Ids
-from lmduel.corpora.vocabulary import count_words
+from lmduel.corpora.word_counts import count_words
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
 from lmduel.harness.nodes import Data

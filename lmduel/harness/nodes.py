@@ -67,6 +67,7 @@ class Node:
     request: str  # a hash of what was asked for
     key: str  # the same, or one for this run alone where the fit must not be kept
     time_budget: float | None = None  # in seconds, if it trains a network
+    memory: int | None = None  # in bytes, for counting; it changes no result
 
     def walk(self) -> list["Node"]:
         """Parts first, each once."""

@@ -50,6 +50,7 @@ class Request:
     jobs: int = 1
     lines_alone: bool = False
     time_budget: float | None = None  # in seconds, for each network
+    memory: int | None = None  # in bytes, for the counting of all jobs together
 
 
 class Runner:
@@ -57,7 +58,10 @@ class Runner:
 
     def __init__(self, request: Request, store: Store) -> None:
         self.request, self.store, corpus = request, store, request.corpus
-        self.graph = Graph(Views(corpus), request.device, request.lines_alone, request.time_budget)
+        memory = request.memory and request.memory // request.jobs
+        self.graph = Graph(
+            Views(corpus), request.device, request.lines_alone, request.time_budget, memory
+        )
         require_device(request.device)
         if request.verify:
             kenlm_model.import_kenlm()

@@ -6,18 +6,21 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
+from lmduel._util import progress
 from lmduel._util.threads import thread_count
-from lmduel.errors import InputError
+from lmduel.errors import InputError, LmduelError
 from lmduel.harness.cache.fingerprint import code_digest
 from lmduel.harness.cache.store import Store
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.nodes import Data, Node
 
 SCHEDULER_LOST = "the Dask scheduler went away; the same command carries on"
+_OTHER_VERSION = "has another version of Python, lmduel, NumPy, numba or torch"
 Outcome = str | dict[str, bytes] | None  # why the node failed, or its files if not stored yet
 Submit = Callable[[Node, bool], Future[Outcome]]
 """Takes a node, and whether its fit is in the store already."""
@@ -27,7 +30,7 @@ def _complete(
     data: Data, store: Store, node: Node, is_fitted: bool, code: str | None
 ) -> str | None:
     if code and code != code_digest(node.spec.family):
-        return "the worker has another version of Python, lmduel, NumPy, numba or torch"
+        return f"the worker {_OTHER_VERSION}"
     return Fitter({node.data: data}, store).complete(node, is_fitted)
 
 
@@ -76,7 +79,7 @@ def _begin(threads: int) -> None:
 
 
 @contextmanager
-def cluster(data: Mapping[str, Data], store: Store, address: str) -> Iterator[Submit]:
+def _connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
@@ -86,6 +89,32 @@ def cluster(data: Mapping[str, Data], store: Store, address: str) -> Iterator[Su
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler answers at {address}") from None
     with _quiet_dask(), client:
+        yield client
+
+
+@contextmanager
+def shard_counters(address: str | None) -> Iterator[Executor | None]:
+    """The workers of a Dask cluster, if one is named."""
+    if address is None:
+        yield None
+        return
+    with _connected(address) as client:
+        from distributed import KilledWorker
+
+        progress.report(f"waiting for a worker at {address}")
+        if client.submit(code_digest, "kn", pure=False).result() != code_digest("kn"):
+            raise InputError(f"a worker at {address} {_OTHER_VERSION}")
+        try:
+            yield client.get_executor(pure=False)
+        except Exception as error:
+            if isinstance(error, CancelledError | KilledWorker) or client.status != "running":
+                raise LmduelError(f"the Dask cluster at {address} stopped counting") from None
+            raise
+
+
+@contextmanager
+def cluster(data: Mapping[str, Data], store: Store, address: str) -> Iterator[Submit]:
+    with _connected(address) as client:
         # As a task's result, unlike scattered data, it outlives the worker that holds it.
         share = cache(lambda key: client.submit(_same, data[key], pure=False))
         pool = client.get_executor(pure=False)

@@ -9,8 +9,9 @@ import numpy as np
 from lmduel._util.arrays import Floats, Ids
 from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.assemble import assemble
-from lmduel.baselines.ngrams.backoff import BackoffModel, normalising_backoffs
+from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.baselines.ngrams.model import NgramModel
+from lmduel.baselines.ngrams.normalise import normalising_backoffs
 from lmduel.baselines.ngrams.trie import Trie
 from lmduel.mixtures.widened import Widened
 from lmduel.model import Model
@@ -29,7 +30,7 @@ def as_backoff(model: Model) -> BackoffModel:
     for length in range(1, trie.order + 1):
         prob[trie.level(length)] = _level_probs(model, trie, length)
     merged = BackoffModel(model.vocabulary)
-    merged.adopt(trie, prob, normalising_backoffs(trie, suffix, prob, np.ones(len(trie), bool)))
+    merged.adopt(trie, prob, normalising_backoffs(trie, suffix, prob))
     return merged
 
 

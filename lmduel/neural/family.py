@@ -8,7 +8,7 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.tensorfile import refusing_damage
-from lmduel.corpora.vocabulary import count_words
+from lmduel.corpora.word_counts import count_words
 from lmduel.errors import InputError
 from lmduel.model import Kind, Model, State, Training
 from lmduel.neural.settings import TrainingSettings

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lmduel._util.arrays import Array, Ids
-from lmduel.corpora.vocabulary import count_words
+from lmduel.corpora.word_counts import count_words
 from lmduel.neural.devices import has_gpu_kernels, training_on, upload
 from lmduel.neural.dropout import Dropout
 from lmduel.neural.kernels.blocked_loss import product_type

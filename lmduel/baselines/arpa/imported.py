@@ -18,7 +18,8 @@ from lmduel.baselines.arpa.unknown import (
     with_unknown_scaled,
 )
 from lmduel.baselines.ngrams.assemble import assemble
-from lmduel.baselines.ngrams.backoff import BackoffModel, normalising_backoffs
+from lmduel.baselines.ngrams.backoff import BackoffModel
+from lmduel.baselines.ngrams.normalise import normalising_backoffs
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.model import Settings, Training
@@ -85,7 +86,7 @@ def over_vocabulary(source: BackoffModel, vocabulary: Vocabulary) -> tuple[Backo
         prob[trie.level(length)] = prob[trie.level(length)].clip(1e-30)
     prob[0] = 1
     model = BackoffModel(vocabulary)
-    model.adopt(trie, prob, normalising_backoffs(trie, suffix, prob, np.ones(len(trie), bool)))
+    model.adopt(trie, prob, normalising_backoffs(trie, suffix, prob))
     return model, missing, int(np.count_nonzero(is_extra))
 
 

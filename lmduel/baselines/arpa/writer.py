@@ -11,6 +11,7 @@ from lmduel._util import progress
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.compiled import inlined, kernel
 from lmduel._util.files import PathLike, replacing
+from lmduel._util.scratch import release
 from lmduel._util.threads import in_threads, spans
 from lmduel.baselines.arpa.tokenizer_mark import write_mark
 from lmduel.baselines.ngrams.backoff import BackoffModel
@@ -51,6 +52,8 @@ def _blocks(model: BackoffModel, mark: bytes | None) -> Iterator[bytes | memoryv
         for done, text in in_threads(lines, spans(low, high, 1 << 15)):
             progress.report("writing", done / len(trie))
             yield text.data
+            for array in model.state().values():  # they may be on disk, and exceed the memory
+                release(array)
         if length == 1:
             log_prob, tab, rest = lines((high, high + 1))[1].tobytes().partition(b"\t")
             yield (mark or log_prob) + tab + rest

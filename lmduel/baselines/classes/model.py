@@ -11,11 +11,13 @@ from lmduel._util.arrays import Floats, Ids
 from lmduel._util.memory import require_memory
 from lmduel.baselines.classes.exchange import Exchange
 from lmduel.baselines.classes.files import read_classes
-from lmduel.baselines.kneser_ney import KneserNey, KneserNeySettings
+from lmduel.baselines.kneser_ney import KneserNey
 from lmduel.baselines.ngrams.budget import require_room_to_count
+from lmduel.baselines.ngrams.smoother import SmootherSettings
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import UNK
-from lmduel.corpora.vocabulary import Vocabulary, count_words
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.word_counts import count_words
 from lmduel.errors import InputError
 from lmduel.model import HIGHEST_ORDER, Model, Settings, State, Training, spec_text
 
@@ -50,7 +52,7 @@ class ClassSettings(ClusterSettings):
         return [spec_text("clusters", self.model_dump(mode="json", exclude={"n"}))]
 
     def check(self, vocabulary: Vocabulary, train: Ids) -> None:
-        require_room_to_count(train, vocabulary.eos, self.n, KneserNeySettings.bytes_per_ngram)
+        require_room_to_count(train, vocabulary.eos, self.n, SmootherSettings.bytes_per_ngram)
 
 
 class ClassModel(Model):
@@ -76,7 +78,7 @@ class ClassModel(Model):
     def _over_classes(self, order: int) -> KneserNey:
         names = [str(number) for number in range(self.classes.max() + 1)]
         tokenizer = Tokenizer(sentences=self.vocabulary.tokenizer.sentences)
-        return KneserNey(Vocabulary(names, tokenizer), KneserNeySettings(n=order))
+        return KneserNey(Vocabulary(names, tokenizer), SmootherSettings(n=order))
 
     def log_probs(self, ids: Ids) -> Floats:
         return self.sequence.log_probs(self.classes[ids]) + np.log(self.share)[ids]

@@ -58,25 +58,6 @@ class BackoffModel(NgramModel):
         return len(self.trie) - 2 + int(np.count_nonzero(self.log_backoff[1:]))
 
 
-def normalising_backoffs(trie: Trie, suffix: Ids, prob: Floats, keep: Array) -> Floats:
-    """The weights that give each context's spare mass to the words not kept after it.
-
-    Where there is no such word or no spare mass, `prob` is rescaled in place instead.
-    """
-    backoff = np.ones(trie.bounds[-2])
-    prob[trie.bos] = 0
-    prob[trie.level(1)] /= prob[trie.level(1)].sum()
-    for length in range(2, trie.order + 1):
-        level, contexts = trie.level(length), trie.level(length - 1)
-        listed = trie.sum_by_context(length, prob[level] * keep[level])
-        unlisted_below = 1 - trie.sum_by_context(length, prob[suffix[level]] * keep[level])
-        spare = np.where(unlisted_below > 1e-11, np.maximum(1 - listed, 1e-9), 0)
-        np.divide(spare, unlisted_below, out=backoff[contexts], where=spare > 0)
-        scale = np.divide(1 - spare, listed, out=np.ones_like(listed), where=listed > 0)
-        prob[level] *= scale[trie.parents(length) - contexts.start]
-    return backoff
-
-
 @kernel
 def _back_off(
     log_prob: Array, log_backoff: Array, contexts: Ids, ngrams: Ids, scores: Floats

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from lmduel._util.arrays import Ids
+from lmduel._util.arrays import Array, Ids
 from lmduel._util.compiled import kernel
 from lmduel._util.memory import available_bytes, require_memory
+from lmduel._util.threads import over_spans
+from lmduel._util.workspace import Readable
 from lmduel.errors import InputError
 
 MOST_NGRAMS = 2**31 - 2
 _BYTES_PER_TOKEN = 20  # while sorting
+_MARGIN = 1.02  # on an estimate
 
 
 def require_room_to_count(
@@ -19,22 +22,52 @@ def require_room_to_count(
     job: str = "",
     remedy: str = "lower n or use less text",
 ) -> None:
-    most = len(ids) * order
-    sorting = _BYTES_PER_TOKEN * len(ids)
-    if most <= MOST_NGRAMS and sorting + bytes_per_ngram * most <= available_bytes():
+    if _surely_fits(len(ids), order, bytes_per_ngram, available_bytes()):
         return
     ngrams = estimate_ngrams(ids, eos, order)
     job = f"{job or f'n={order}'} on {len(ids):,} tokens (about {ngrams:,} n-grams)"
-    if max(ngrams * 1.02, len(ids)) > MOST_NGRAMS:
+    require_within_limit(max(ngrams * _MARGIN, len(ids)), job, remedy)
+    require_memory(_bytes_to_count(len(ids), ngrams, bytes_per_ngram), job, remedy)
+
+
+def fits_in_memory(ids: Readable, eos: int, order: int, bytes_per_ngram: int, room: int) -> bool:
+    if _surely_fits(len(ids), order, bytes_per_ngram, room):
+        return True
+    if _BYTES_PER_TOKEN * len(ids) > room:
+        return False
+    ngrams = estimate_ngrams(ids, eos, order) * _MARGIN
+    return ngrams <= MOST_NGRAMS and _bytes_to_count(len(ids), ngrams, bytes_per_ngram) <= room
+
+
+def require_within_limit(count: float, job: str, remedy: str = "set cutoffs, or lower n") -> None:
+    if count > MOST_NGRAMS:
         raise InputError(f"{job} is past the limit of {MOST_NGRAMS:,}; {remedy}")
-    needed = max(sorting + 16 * ngrams, bytes_per_ngram * ngrams)
-    require_memory(needed, job, remedy)
 
 
-def estimate_ngrams(ids: Ids, eos: int, order: int) -> int:
+def require_few_enough_ngrams(ids: Readable, eos: int, order: int) -> None:
+    """For a model that keeps them all."""
+    if len(ids) * order > MOST_NGRAMS:
+        ngrams = estimate_ngrams(ids, eos, order)
+        require_within_limit(ngrams, f"n={order} on this text (about {ngrams:,} n-grams)")
+
+
+def _surely_fits(tokens: int, order: int, bytes_per_ngram: int, room: int) -> bool:
+    most = tokens * order
+    return most <= MOST_NGRAMS and _BYTES_PER_TOKEN * tokens + bytes_per_ngram * most <= room
+
+
+def _bytes_to_count(tokens: int, ngrams: float, bytes_per_ngram: int) -> float:
+    return max(_BYTES_PER_TOKEN * tokens + 16 * ngrams, bytes_per_ngram * ngrams)
+
+
+def estimate_ngrams(ids: Readable, eos: int, order: int) -> int:
     """Count the different n-grams whose hash falls in a small sample, and scale up."""
-    one_in = 1 << (len(ids) * order // 1_000_000).bit_length()
-    return len(np.unique(_sampled_hashes(ids, eos, order, one_in - 1))) * one_in
+    one_in = 1 << (len(ids) * order // 250_000).bit_length()
+
+    def sample(low: int, high: int) -> Array:
+        return np.array(_sampled_hashes(ids[low:high], eos, order, one_in - 1), np.int64)
+
+    return len(np.unique(np.concatenate(over_spans(sample, 0, len(ids), 1 << 20)))) * one_in
 
 
 @kernel

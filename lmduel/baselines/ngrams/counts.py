@@ -1,4 +1,4 @@
-"""The one n-gram count store, built in time linear in the text.
+"""Count n-grams in memory, in time linear in the text.
 
 The k-grams of the text are kept in sorted order. A stable counting sort by the word before each
 gives the (k+1)-grams in sorted order, each still knowing the k-gram that is its suffix.
@@ -14,8 +14,10 @@ from lmduel._util import progress
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.compiled import kernel
 from lmduel._util.threads import in_threads, thread_count
+from lmduel.baselines.ngrams.levels import Level
 from lmduel.baselines.ngrams.trie import Trie
-from lmduel.corpora.vocabulary import Vocabulary, count_words
+from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.word_counts import count_words
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,12 @@ class Counts:
     count: Ids  # how often each node's n-gram occurs; 0 for <s> alone
     suffix: Ids  # each node without its first word
 
-    def of_counts(self, length: int, counts: Ids, highest: int) -> Array:
-        """n_r for r up to `highest`: how many n-grams of this length have a count of r."""
-        return _histogram(counts[self.trie.level(length)], highest)
+    def levels(self) -> Iterator[Level]:
+        trie = self.trie
+        for length in range(1, trie.order + 1):
+            nodes, (low, high) = trie.level(length), trie.span(length - 1)
+            suffix, first = self.suffix[nodes] - low, trie.first[low : high + 1] - high
+            yield Level(length, trie.words[nodes], self.count[nodes], suffix, first)
 
 
 @dataclass(frozen=True)
@@ -44,16 +49,26 @@ def count_ngrams(ids: Ids, vocabulary: Vocabulary, order: int) -> Counts:
     root = np.zeros(1, np.int32)
     words, counts, suffixes, firsts = [root - 1], [root + len(ids)], [root], [root + 1]
     bounds = [0, 1]
-    for level in _levels(np.ascontiguousarray(ids, np.int32), vocabulary, order):
-        progress.report("counting", len(words) / order)
-        words.append(level.words)
-        counts.append(level.count)
-        suffixes.append(level.suffix + bounds[-2])
-        firsts.append(np.empty(bounds[-1] - bounds[-2], np.int32))
-        _child_ends(level.parent, bounds[-1], firsts[-1])
-        bounds.append(bounds[-1] + len(level.words))
+    for level in count_in_memory(ids, vocabulary, order):
+        words.append(level.words[:])
+        counts.append(level.count[:])
+        suffixes.append(level.suffix[:] + bounds[-2])
+        firsts.append(level.first[1:] + bounds[-1])
+        bounds.append(bounds[-1] + len(level))
     trie = Trie(_joined(words), _joined(firsts), np.array(bounds))
     return Counts(trie, _joined(counts), _joined(suffixes))
+
+
+def count_in_memory(ids: Ids, vocabulary: Vocabulary, order: int) -> Iterator[Level]:
+    contexts = 1
+    for length, level in enumerate(
+        _levels(np.ascontiguousarray(ids, np.int32), vocabulary, order), 1
+    ):
+        progress.report("counting", length / order)
+        first = np.zeros(contexts + 1, np.int32)
+        _child_ends(level.parent, first[1:])
+        contexts = len(level.words)
+        yield Level(length, level.words, level.count, level.suffix, first)
 
 
 def _joined(parts: list[Ids]) -> Ids:
@@ -83,8 +98,12 @@ def _levels(ids: Ids, vocabulary: Vocabulary, order: int) -> Iterator[_Level]:
             occurrences[:, 1] = np.repeat(level.words, frequencies)
             continue
         level = _number(occurrences, ends, types, level)
+        if length == order:
+            break
         yield level
         occurrences = occurrences[: ends[-2]]  # nothing comes before <s>, which sorts last
+    del occurrences, spare, before  # the longest n-grams are smoothed in their room
+    yield level
 
 
 def _shares(total: int) -> Array:
@@ -193,20 +212,9 @@ def _find_parents(
 
 
 @kernel
-def _child_ends(parent: Ids, offset: int, ends: Ids) -> None:
-    for at in range(len(ends)):
-        ends[at] = 0
+def _child_ends(parent: Ids, ends: Ids) -> None:
     for child in range(len(parent)):
         ends[parent[child]] = child + 1
     end = 0
     for at in range(len(ends)):
-        end = max(end, ends[at])
-        ends[at] = offset + end
-
-
-@kernel
-def _histogram(counts: Ids, highest: int) -> Array:
-    histogram = np.zeros(highest + 2, np.int64)
-    for count in counts:
-        histogram[min(count, highest + 1)] += 1
-    return histogram[:-1]
+        ends[at] = end = max(end, ends[at])

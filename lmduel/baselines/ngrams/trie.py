@@ -68,12 +68,6 @@ class Trie:
         low, high = self.span(length - 1)
         return np.repeat(np.arange(low, high, dtype=np.int32), np.diff(self.first[low : high + 1]))
 
-    def sum_by_context(self, length: int, values: Array) -> Array:
-        """Add up one value for each n-gram of this length, into one for each context."""
-        low, high = self.span(length - 1)
-        sums = np.bincount(self.parents(length) - low, values, minlength=high - low)
-        return sums.astype(np.float64, copy=False)
-
     def children(self, parents: Ids, words: Ids) -> Ids:
         nodes = np.empty(len(words), np.int32)
         parents, words = np.ascontiguousarray(parents), np.ascontiguousarray(words)
