@@ -4,6 +4,7 @@ from .api.inventory import list_cache as list_cache
 from .api.inventory import list_corpora as list_corpora
 from .api.language_model import LanguageModel as LanguageModel
 from .api.language_model import load as load
+from .api.pruning import prune as prune
 from .api.runs import Run as Run
 from .api.runs import export as export
 from .api.runs import report as report

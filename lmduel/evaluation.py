@@ -14,6 +14,12 @@ def perplexity(log_probs: Array) -> float:
         return float(np.exp(-np.mean(log_probs, dtype=np.float64)))
 
 
+def perplexity_of_total(log_prob: Array, events: Array) -> Floats:
+    """For each of some texts."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.exp(-log_prob / events)
+
+
 def bits_per_byte(log_probs: Array, size: int) -> float:
     """`log_probs` must be those of a code for the whole text, the spelling of its words too."""
     return -float(np.sum(log_probs, dtype=np.float64)) / math.log(2) / size

@@ -1,8 +1,9 @@
 """The one interface that every model has."""
 
 import re
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,11 +14,15 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from lmduel._util.arrays import Array, Floats, Ids
+from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 
 HIGHEST_ORDER = 64
 Kind = Literal["classical", "neural", "mixture"]
 State = dict[str, Array]
+NO_WORDS: Ids = np.empty(0, np.int32)
+ONE_AT_A_TIME = threading.RLock()
+"""Held while a model that may keep a hidden state between calls is at work."""
 
 
 class Settings(BaseModel):
@@ -83,6 +88,11 @@ def line_by_line(compute: Callable[[Ids], Floats], ids: Ids, starts: Array) -> F
     return np.concatenate([compute(ids[a:b]) for a, b in pairwise(starts.tolist()) if a < b])
 
 
+def as_states(states: Iterable[Hashable]) -> Array:
+    """A flat array, even of tuples."""
+    return np.fromiter(states, object)
+
+
 class Model(ABC):
     """A distribution over the next word, given the words since the start of the text."""
 
@@ -92,6 +102,7 @@ class Model(ABC):
     needs_valid: ClassVar[bool] = False
     # The files that a user's model reads. Its fits are kept between runs only if it lists them.
     depends_on: ClassVar[Sequence[str | Path] | None] = None
+    before_fragment = UNK  # what a text without `<s>` is taken to follow
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings | None = None) -> None:
         self.vocabulary = vocabulary
@@ -158,3 +169,73 @@ class Model(ABC):
     def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         """`log_probs_alone` for lines that one text would run together; override it for speed."""
         return line_by_line(self.log_probs, ids, starts)
+
+    def log_probs_of_fragments(self, ids: Ids, starts: Array) -> Floats:
+        """`log_probs_alone` for lines with neither `<s>` nor `</s>`."""
+        places = starts[:-1] + np.arange(len(starts) - 1)
+        lines = np.insert(ids, starts[:-1], self.before_fragment)
+        return np.delete(self._log_probs_unended(lines, np.append(places, len(lines))), places)
+
+    def _log_probs_unended(self, ids: Ids, starts: Array) -> Floats:
+        if self.vocabulary.eos < 0:
+            return self.log_probs_alone(ids, starts)
+        starts_with_ends = starts + np.arange(len(starts))
+        ended = np.insert(ids, starts[1:], self.vocabulary.eos)
+        return np.delete(self.log_probs_alone(ended, starts_with_ends), starts_with_ends[1:] - 1)
+
+    def longest_context(self) -> int | None:
+        """How many events back it can look; None for no limit."""
+        return None
+
+    def relevant(self, history: Ids) -> Ids:
+        """The end of a history, after which all is as likely as after the whole."""
+        if (longest := self.longest_context()) is not None:
+            history = history[max(0, len(history) - longest) :]
+        if self.forgets_at_sentence_end():
+            return history[np.flatnonzero(history == self.vocabulary.eos).max(initial=-1) + 1 :]
+        return history
+
+    # Word by word. A state is hashable and never changes; here it is the relevant history.
+
+    def start(self, bos: bool = True) -> Hashable:
+        """The state at the start of a text, or without `bos`, before a fragment."""
+        return self.state_after(NO_WORDS if bos else np.array([self.before_fragment], np.int32))
+
+    def state_after(self, history: Ids) -> Hashable:
+        return self.relevant(history).astype(np.int32).tobytes()
+
+    def advance(self, states: Array, words: Ids) -> tuple[Floats, Array]:
+        """The log-probability of each word in its state, and the states after them."""
+        pairs = list(zip(states, words, strict=True))
+        lines = [np.append(np.frombuffer(state, np.int32), word) for state, word in pairs]
+        if self.forgets_at_sentence_end() and lines:
+            starts = np.cumsum([0, *map(len, lines)])
+            with ONE_AT_A_TIME:
+                scores = self._log_probs_unended(np.concatenate(lines), starts)[starts[1:] - 1]
+        else:
+            scores = self._from_distributions(states, words)
+        return scores, as_states(map(self.state_after, lines))
+
+    def _from_distributions(self, states: Array, words: Ids) -> Floats:
+        queries: dict[Hashable, list[int]] = {}
+        for query, state in enumerate(states):
+            queries.setdefault(state, []).append(query)
+        probs = np.empty(len(words))
+        for state, some in queries.items():
+            probs[some] = np.asarray(self.distribution_at(state))[words[some]]
+        with np.errstate(divide="ignore"):
+            return np.log(probs)
+
+    def advance_one(self, state: Any, word: int) -> tuple[float, Hashable]:
+        scores, states = self.advance(as_states([state]), np.array([word], np.int32))
+        return float(scores[0]), states[0]
+
+    def distribution_at(self, state: Any) -> Floats:
+        with ONE_AT_A_TIME:
+            return self.distribution(np.frombuffer(state, np.int32).copy())
+
+    def total_log_prob(self, ids: Ids, bos: bool) -> float:
+        """Of one line; override it where a call can be made cheap."""
+        if bos:
+            return float(np.sum(self.log_probs(ids)))
+        return float(self.log_probs(np.insert(ids, 0, self.before_fragment))[1:].sum())

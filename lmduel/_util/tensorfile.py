@@ -26,6 +26,7 @@ except ImportError:
     from zlib import crc32
 
 FORMAT_VERSION = 2
+ENTRY_BYTES = 128  # the most that an array adds to the header
 _PIECE_BYTES = 1 << 24
 _KINDS = {"F": "f", "I": "i", "U": "u"}
 _SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError
@@ -40,6 +41,11 @@ def write_tensors(path: PathLike, kind: str, arrays: dict[str, Array], metadata:
         file.write(header)
         for name in _widest_first(arrays):
             file.writelines(_pieces(arrays[name]))
+
+
+def size_as_metadata(value: Any) -> int:
+    """The header holds it as JSON within JSON within JSON."""
+    return len(json.dumps(json.dumps(json.dumps(value))))
 
 
 def _little_endian(array: Array) -> Array:

@@ -1,8 +1,7 @@
 """A fitted model of any family, put to work. What scoring does not need is imported on use."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,18 +10,20 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Ids, highest
 from lmduel._util.files import PathLike
-from lmduel._util.frames import DataFrame, Records, frame
+from lmduel._util.frames import DataFrame, frame
 from lmduel._util.tensorfile import is_tensor_file
+from lmduel.baselines.arpa.kenlm_binary import KenlmBinary, is_kenlm_binary
 from lmduel.baselines.arpa.reader import read_arpa
 from lmduel.corpora.documents import one_line, records
-from lmduel.corpora.sources import Source, name_of
+from lmduel.corpora.sources import Source
 from lmduel.corpora.tables import Columns
-from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS, Tokens
+from lmduel.corpora.tokens import UNK
 from lmduel.decoding.beam import beam_search
+from lmduel.decoding.completion import PieceCompleter, WordCompleter, completer_for
 from lmduel.decoding.records import score_records
 from lmduel.decoding.sampling import draw
-from lmduel.decoding.scoring import Score
-from lmduel.decoding.unknown import log_share_of_one_word
+from lmduel.decoding.scorer import Scorer
+from lmduel.decoding.scoring import Context, Score, totals_of
 from lmduel.errors import InputError
 from lmduel.harness.cache.loading import load_model
 from lmduel.harness.specs.user_files import import_file
@@ -30,16 +31,21 @@ from lmduel.model import Model
 from lmduel.neural.word_vectors import WordVectors
 
 if TYPE_CHECKING:
+    from lmduel.decoding.error_rates import ErrorRates
+    from lmduel.decoding.rescoring import Rescored
     from lmduel.neural.family import NeuralModel
 
 
 def load(path: PathLike, *, device: str = "cpu", code: PathLike | None = None) -> "LanguageModel":
-    """An lmduel model or an ARPA file. `code` is the file that defines a class of your own."""
+    """An lmduel model, an ARPA file or a KenLM binary. `code` defines a class of your own."""
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder; lmduel export writes a run's row as a model")
     if code is not None:
         import_file(code)
-    model = load_model(path) if Path(path).is_file() and is_tensor_file(path) else read_arpa(path)
+    is_file = Path(path).is_file()
+    if is_file and is_kenlm_binary(Path(path)):
+        return LanguageModel(KenlmBinary(Path(path)))
+    model = load_model(path) if is_file and is_tensor_file(path) else read_arpa(path)
     model.move_to(device)
     return LanguageModel(model)
 
@@ -47,6 +53,7 @@ def load(path: PathLike, *, device: str = "cpu", code: PathLike | None = None) -
 class LanguageModel:
     def __init__(self, model: Model) -> None:
         self.model, self.vocabulary = model, model.vocabulary
+        self._scorer = Scorer(model)
         # What a user should know about how it was fitted and written.
         self.notes = list(dict.fromkeys(note for one in model.walk() for note in one.notes))
 
@@ -64,14 +71,45 @@ class LanguageModel:
         text: Source,
         *,
         lines_alone: bool = False,
+        fragment: bool = False,
         encoding: str = "utf-8",
         column: str | None = None,
     ) -> Score:
-        """Score a file, a folder or a list of lines, as one text unless `lines_alone`."""
-        tokens = self._read(text, lines_alone, encoding, column)
-        if not len(tokens):
-            raise InputError(f"{name_of(text)} has no text to score")
-        return self._charged(Score.of(self.model, tokens, lines_alone))
+        """Score a file, a folder or a list of lines, as one text unless `lines_alone`.
+
+        With `fragment`, each line is scored alone and with neither `<s>` nor `</s>`.
+        """
+        return self._scorer.whole(text, _context(lines_alone, fragment), encoding, column)
+
+    def score_batches(
+        self,
+        text: Source,
+        *,
+        lines_alone: bool = False,
+        fragment: bool = False,
+        encoding: str = "utf-8",
+        column: str | None = None,
+    ) -> Iterator[Score]:
+        """`score` for a text of any length, some sentences at a time."""
+        return self._scorer.batches(text, _context(lines_alone, fragment), encoding, column)
+
+    def totals(self, text: Source, **how: Any) -> dict[str, Any]:
+        """The figures of `score`, which takes the same arguments, in constant memory."""
+        return totals_of(self.score_batches(text, **how))
+
+    def log10_prob(self, sentence: str, bos: bool = True, eos: bool = True) -> float:
+        """Of one sentence, with little overhead."""
+        return self._scorer.log10_prob(sentence, bos, eos)
+
+    def start(self, bos: bool = True) -> Hashable:
+        """The state at the start of a sentence, or without `bos`, before a fragment."""
+        return self.model.start(bos)
+
+    def advance(self, state: Any, word: str | Sequence[str] | Array) -> tuple[Any, Any]:
+        """A token's natural log-probability and the state after it; for lists, arrays of both."""
+        if isinstance(word, str):
+            return self._scorer.advance_one(state, word)
+        return self._scorer.advance(state, word)
 
     def word_surprisals(
         self,
@@ -96,28 +134,29 @@ class LanguageModel:
         text: Source,
         *,
         id: str | None = None,
+        against: "LanguageModel | None" = None,
+        fragment: bool = False,
         encoding: str = "utf-8",
         column: str | None = None,
     ) -> DataFrame:
         """A row for each record of a table, or else for each line, scored on its own."""
-        return frame(list(self.scored_records(text, id, encoding, column)))
+        how: dict[str, Any] = {"fragment": fragment, "encoding": encoding, "column": column}
+        return frame(list(self.scored_records(text, id=id, against=against, **how)))
 
     def scored_records(
-        self, text: Source, id: str | None, encoding: str, column: str | None
+        self,
+        text: Source,
+        *,
+        id: str | None = None,
+        against: "LanguageModel | None" = None,
+        fragment: bool = False,
+        encoding: str = "utf-8",
+        column: str | None = None,
     ) -> Iterator[dict[str, Any]]:
-        """`score_records` as plain records, each as soon as it is ready."""
+        """`score_records` as dictionaries, in constant memory."""
         found = records(text, encoding, Columns(column, id), self.vocabulary.tokenizer.is_verbatim)
-        return score_records(self.model, found, self._charged)
-
-    def _charged(self, score: Score) -> Score:
-        unknown_is = self.vocabulary.unknown_is
-        if unknown_is == "as it stands" or not score.oov:
-            return score
-        return score.charged(self._log_share, WRITTEN_UNKNOWNS if unknown_is == "written" else ())
-
-    @cached_property
-    def _log_share(self) -> float:
-        return log_share_of_one_word(self.model)
+        other = against._scorer if against else None
+        return score_records(self._scorer, found, _context(True, fragment), other)
 
     def tokenize(
         self,
@@ -128,26 +167,29 @@ class LanguageModel:
         column: str | None = None,
     ) -> list[str]:
         """Each sentence as the model sees it, with spaces between tokens, as a decoder needs it."""
-        tokens = self.vocabulary.as_written(self._read(text, lines_alone, encoding, column))
+        reader = self._scorer.reader(_context(lines_alone, False))
+        tokens = self.vocabulary.as_written(reader.read(text, encoding, column, lines_alone))
         return [" ".join(sentence) for sentence in tokens.sentences()]
 
-    def _read(self, text: Source, lines_alone: bool, encoding: str, column: str | None) -> Tokens:
-        reader = self.vocabulary.reader
-        if lines_alone and reader.sentences in ("prose", "none"):
-            reader = replace(reader, sentences="lines")
-        return reader.read(text, encoding, column, by_line=lines_alone)
-
-    def next_words(self, context: str = "", top: int = 10) -> dict[str, float]:
-        """The likeliest words after the start of a sentence, with their probabilities."""
+    def next_words(self, context: str = "", top: int = 10, prefix: str = "") -> dict[str, float]:
+        """The likeliest tokens after the start of a sentence, or words that begin with `prefix`."""
         _require_positive(top=top)
+        if prefix:
+            if prefix.split() != [prefix]:
+                raise InputError("--prefix is the start of one word; the rest goes in the context")
+            return self._completer.complete(one_line(context), prefix, top)
         probs = np.array(self.model.distribution(self.vocabulary.history(one_line(context))), float)
-        probs[UNK] *= math.exp(self._log_share)
+        probs[UNK] *= math.exp(self._scorer.log_share)
         ranked = highest(probs, top)
         return {self.vocabulary.words[word]: float(probs[word]) for word in ranked}
 
-    def predict(self, context: str = "", top: int = 10) -> DataFrame:
+    @cached_property
+    def _completer(self) -> WordCompleter | PieceCompleter:
+        return completer_for(self.model)
+
+    def predict(self, context: str = "", top: int = 10, prefix: str = "") -> DataFrame:
         """`next_words` as a table."""
-        found = self.next_words(context, top)
+        found = self.next_words(context, top, prefix)
         return frame({"word": list(found), "probability": list(found.values())})
 
     def sample(
@@ -167,13 +209,12 @@ class LanguageModel:
             raise InputError("--temperature and --seed must be 0 or more")
         prompt = one_line(prompt)
         history, rng = self.vocabulary.history(prompt), np.random.RandomState(seed)
+        state = self.model.state_after(history)
         if beam:
-            found = beam_search(self.model, history, length, max(beam, count))[:count]
+            found = beam_search(self.model, state, length, max(beam, count))[:count]
         else:
-            found = [
-                draw(self.model, history, length, temperature, top_k, rng) for _ in range(count)
-            ]
-        return [self._continued(prompt, history, ids[len(history) :]) for ids in found]
+            found = [draw(self.model, state, length, temperature, top_k, rng) for _ in range(count)]
+        return [self._continued(prompt, history, ids) for ids in found]
 
     def _continued(self, prompt: str, history: Ids, added: Ids) -> str:
         """The prompt as it was typed, and then what follows it."""
@@ -187,16 +228,39 @@ class LanguageModel:
         gap = "" if last else " "
         return (prompt.strip() + gap + both.removeprefix(before)).strip()
 
-    def rescore(self, hypotheses: Source, weight: float = 1, encoding: str = "utf-8") -> DataFrame:
-        return frame(self.rescored(hypotheses, weight, encoding))
+    def rescore(
+        self, hypotheses: Source, weight: float = 1, encoding: str = "utf-8", **how: Any
+    ) -> DataFrame:
+        """Each list in its new order. It takes the keywords of `rescored` too."""
+        return frame(self.rescored(hypotheses, weight=weight, encoding=encoding, **how).records)
 
-    def rescored(self, hypotheses: Source, weight: float, encoding: str) -> Records:
-        """`rescore` as plain records. What a user should know about them joins `notes`."""
-        from lmduel.decoding import nbest
+    def error_rates(self, hypotheses: Source, references: Source, **how: Any) -> "ErrorRates":
+        """Before rescoring, after it and at best. It takes the keywords of `rescored` too."""
+        rates = self.rescored(hypotheses, references=references, **how).rates
+        assert rates
+        return rates
 
-        ranked, notes = nbest.rescore(self.model, hypotheses, weight, encoding)
-        self.notes += [note for note in notes if note not in self.notes]
-        return ranked
+    def rescored(
+        self,
+        hypotheses: Source,
+        *,
+        references: Source | None = None,
+        tune: tuple[Source, Source] | None = None,
+        weight: float = 1,
+        model_weight: float | None = None,
+        word_penalty: float | None = None,
+        encoding: str = "utf-8",
+    ) -> "Rescored":
+        """`tune` is other lists and their references. What a user should know joins `notes`."""
+        from lmduel.decoding.nbest import Weights
+        from lmduel.decoding.rescoring import rescore
+
+        if tune and (model_weight, word_penalty) != (None, None):
+            raise InputError("--tune chooses --model-weight and --word-penalty; leave those out")
+        weights = Weights(weight, 1 if model_weight is None else model_weight, word_penalty or 0)
+        found = rescore(self.model, hypotheses, references, tune, weights, encoding)
+        self.notes += [note for note in found.notes if note not in self.notes]
+        return found
 
     @property
     def embeddings(self) -> WordVectors:
@@ -234,6 +298,12 @@ class LanguageModel:
             if isinstance(one, NeuralModel):
                 return one
         raise InputError(f"this model has no {wanted}; use a neural model")
+
+
+def _context(lines_alone: bool, fragment: bool) -> Context:
+    if fragment:
+        return "fragment"
+    return "line" if lines_alone else "text"
 
 
 def _require_positive(**values: int | None) -> None:

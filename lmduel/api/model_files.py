@@ -6,6 +6,7 @@ from pathlib import Path
 from lmduel._util.arrays import Ids
 from lmduel._util.files import require_writable
 from lmduel._util.tensorfile import is_tensor_file
+from lmduel.baselines.arpa.kenlm_model import KenlmModel
 from lmduel.baselines.arpa.unknown import POSSIBLE_WORDS, with_unknown_scaled
 from lmduel.baselines.arpa.writer import write_arpa
 from lmduel.baselines.classes.files import write_classes
@@ -46,6 +47,8 @@ def require_suitable(path: Path, kinds: Iterable[type[Model]]) -> None:
 
 def write_model(model: Model, path: Path, reference: Ids | None) -> list[str]:
     """Returns what the user should know about the file."""
+    if isinstance(model, KenlmModel):
+        raise InputError("a KenLM binary cannot be written again; use its ARPA file")
     require_suitable(path, map(type, model.walk()))
     if ending(path) in _ARPA:
         return _write_for_decoders(model, path, reference)

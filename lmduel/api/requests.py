@@ -13,6 +13,7 @@ from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source
 from lmduel.corpora.view import signature_difference
 from lmduel.errors import InputError
+from lmduel.harness.rescoring import Rescoring
 from lmduel.harness.results import Results, read_results
 from lmduel.harness.runner import Request
 from lmduel.harness.specs.suite import Suite, built_in_suites, load_suite
@@ -97,6 +98,22 @@ def make_request(
         lines_alone=lines_alone,
         time_budget=time_budget,
     )
+
+
+def read_rescoring(
+    valid: tuple[PathLike, PathLike] | None,
+    test: tuple[PathLike, PathLike] | None,
+    request: Request,
+    repeated: Results | None,
+) -> Rescoring | None:
+    if not (valid or test) and repeated and (files := repeated.nbest):
+        valid, test = (files[0], files[1]), (files[2], files[3])
+    if not (valid or test):
+        return None
+    if not (valid and test):
+        raise InputError("give both --nbest-valid, to tune on, and --nbest-test, to measure")
+    corpus = request.corpus
+    return Rescoring.read(valid, test, corpus.options.encoding, corpus.options.verbatim)
 
 
 def _change_since(earlier: Results, corpus: Corpus) -> str | None:

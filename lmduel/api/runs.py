@@ -12,7 +12,7 @@ from lmduel._util.frames import DataFrame, frame
 from lmduel._util.memory import memory_limit
 from lmduel.api import run_folder
 from lmduel.api.language_model import LanguageModel
-from lmduel.api.requests import choose_suite, make_request
+from lmduel.api.requests import choose_suite, make_request, read_rescoring
 from lmduel.api.seeds import seed_list
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED
@@ -26,7 +26,7 @@ from lmduel.harness.schedule import CARRIES_ON
 from lmduel.harness.specs.user_files import import_file
 from lmduel.harness.time_budget import budget_seconds
 from lmduel.reports import sections
-from lmduel.reports.folder import flat_records, render
+from lmduel.reports.folder import flat_records, render, sweep_records
 from lmduel.reports.terminal import plain_text
 
 
@@ -45,6 +45,12 @@ class Run:
     def comparisons(self) -> DataFrame:
         found = self.results.comparisons
         return frame([one.model_dump() | {"significant": one.is_significant} for one in found])
+
+    @property
+    def sweeps(self) -> DataFrame:
+        """The rows of sweeps.csv: every setting that was tried."""
+        columns, records = sweep_records(self.results)
+        return frame(records, columns)
 
     @property
     def failed(self) -> list[str]:
@@ -71,6 +77,8 @@ def run(
     scheduler: str | None = None,
     memory: str | int | None = None,
     tests: Sequence[PathLike] = (),
+    nbest_valid: tuple[PathLike, PathLike] | None = None,
+    nbest_test: tuple[PathLike, PathLike] | None = None,
     never_seen: bool = False,
     lines_alone: bool = False,
     time_budget: float | str | None = None,
@@ -96,6 +104,9 @@ def run(
         verify=verify,
         jobs=1 if scheduler else jobs,
         memory=limit,
+        rescoring=read_rescoring(
+            nbest_valid, nbest_test, request, choice.earlier if corpus is None else None
+        ),
     )
     with Store.opened(cache) as store:
         runner = Runner(request, store)

@@ -44,7 +44,7 @@ class Cache(Model):
         return np.log(probs)
 
     def distribution(self, history: Ids) -> Floats:
-        history = history[-math.ceil(40 * self.settings.span) :]  # the rest has faded to nothing
+        history = self.relevant(history)
         weights = np.exp(np.arange(-len(history), 0) / self.settings.span)
         probs, lower = self.unigram, self.settings.prior
         for context in context_keys(history, self.settings.n):
@@ -52,6 +52,9 @@ class Cache(Model):
             seen = np.bincount(history[same], weights[same], len(probs))
             probs, lower = (seen + lower * probs) / (seen.sum() + lower), SHORTER
         return probs
+
+    def longest_context(self) -> int:
+        return math.ceil(40 * self.settings.span)  # the rest has faded to nothing
 
     def state(self) -> State:
         return {"unigram": self.unigram}

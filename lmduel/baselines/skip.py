@@ -73,5 +73,8 @@ class SkipNgram(Model):
     def parameters(self) -> int:
         return self.table.parameters()
 
+    def longest_context(self) -> int:
+        return max(self.settings.words)
+
     def forgets_at_sentence_end(self) -> bool:
         return True

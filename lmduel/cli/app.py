@@ -41,6 +41,10 @@ Code = Annotated[
 ]
 
 
+def lists_option(about: str) -> Any:
+    return Option(metavar="LISTS REFERENCES", help=about)
+
+
 def plot_option(about: str) -> Any:
     def checked(path: Path | None) -> Path | None:
         if path:

@@ -1,27 +1,36 @@
 """Commands that make one model and put it to work."""
 
-import json
-import math
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import chain
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 import lmduel
-from lmduel.cli.app import Code, Column, Device, Encoding, Memory, TimeBudget, command, plot_option
+from lmduel.cli.app import (
+    Code,
+    Column,
+    Device,
+    Encoding,
+    Memory,
+    TimeBudget,
+    command,
+    lists_option,
+    plot_option,
+)
 from lmduel.cli.display import show, show_lines, tell
+from lmduel.cli.tables import json_line, show_columns, show_figures, show_pairs
 from lmduel.reports.document import printable
 
-Model = Annotated[Path, Argument(help="An lmduel model or an ARPA file.")]
+Model = Annotated[Path, Argument(help="An lmduel model, an ARPA file or a KenLM binary.")]
 Text = Annotated[str, Argument(metavar="TEXT", help="A file, a folder, or - for standard input.")]
 Top = Annotated[int, Option(min=1, help="How many words to list.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
-_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+if TYPE_CHECKING:
+    from lmduel.decoding.scoring import Score
 
 
 @command()
@@ -64,6 +73,19 @@ def train(
 
 
 @command()
+def prune(
+    model: Annotated[Path, Argument(help="An ARPA file, an n-gram model, or a mixture of them.")],
+    out: Annotated[Path, Option(help="Ending in .arpa or .arpa.gz for ARPA.")],
+    size: Annotated[str | None, Option(help="The most that the file may take: 20MB.")] = None,
+    threshold: Annotated[
+        float | None, Option(help="Drop n-grams that lower perplexity by less than this share.")
+    ] = None,
+) -> None:
+    """Make an n-gram model smaller."""
+    tell(*lmduel.prune(model, out, size=size, threshold=threshold).notes)
+
+
+@command()
 def score(
     model: Model,
     source: Text = "-",
@@ -79,6 +101,12 @@ def score(
     id_column: Annotated[
         str | None, Option("--id", metavar="COLUMN", help="The column of the records' ids: id.")
     ] = None,
+    against: Annotated[
+        Path | None, Option(metavar="MODEL", help="Give each record's difference from this model.")
+    ] = None,
+    fragment: Annotated[
+        bool, Option("--fragment", help="Score each line or record without <s> and </s>.")
+    ] = False,
     encoding: Encoding = "utf-8",
     column: Column = None,
     device: Device = "cpu",
@@ -87,31 +115,40 @@ def score(
     """Score a text: in total, or by record, line, word or token."""
     if records and (lines or tokens):
         raise BadParameter("--records goes with neither --lines nor --tokens")
-    if words and (records or tokens):
-        raise BadParameter("--words goes with neither --records nor --tokens")
-    if id_column and not records:
-        raise BadParameter("--id names the records of --records; add that")
+    if words and (records or tokens or fragment):
+        raise BadParameter("--words goes with none of --records, --tokens and --fragment")
+    if (id_column or against) and not records:
+        raise BadParameter(f"{'--id' if id_column else '--against'} is for --records; add that")
     loaded = lmduel.load(model, device=device, code=code)
+    how: dict[str, Any] = {"fragment": fragment, "encoding": encoding, "column": column}
     if records:
-        show_lines(
-            map(_json_line, _noted(loaded.scored_records(source, id_column, encoding, column)))
-        )
-        return
-    found = loaded.score(source, lines_alone=lines, encoding=encoding, column=column)
-    if found.perplexity is None:
-        tell(f"the model has no probability for some events; {found.oov:,} are unknown words")
-    if lines or tokens or words:
-        if words:
-            columns = loaded.word_columns(found, lines)
-        else:
-            columns = found.token_columns() if tokens else found.line_columns()
-        _show_columns({name: values.tolist() for name, values in columns.items()}, as_json)
-    elif as_json:
-        show(json.dumps(found.totals()))
+        other = lmduel.load(against, device=device, code=code) if against else None
+        found = loaded.scored_records(source, id=id_column, against=other, **how)
+        show_lines(map(json_line, _noted(found)))
+    elif words:
+        (whole,) = _noting_gaps([loaded.score(source, lines_alone=lines, **how)])
+        show_columns([loaded.word_columns(whole, lines)], as_json)
+    elif lines or tokens:
+        batches = _noting_gaps(loaded.score_batches(source, lines_alone=lines, **how))
+        show_columns((b.token_columns() if tokens else b.line_columns() for b in batches), as_json)
     else:
-        _show_pairs(
-            {k: "none" if v is None else round(v, 4) for k, v in found.totals().items()}, False
-        )
+        totals = loaded.totals(source, **how)
+        if totals["perplexity"] is None:
+            _tell_of_gaps(totals["oov"])
+        show_figures(totals, as_json)
+
+
+def _noting_gaps(batches: Iterable["Score"]) -> Iterator["Score"]:
+    has_gaps, oov = False, 0
+    for batch in batches:
+        has_gaps, oov = has_gaps or batch.log10_prob is None, oov + batch.oov
+        yield batch
+    if has_gaps:
+        _tell_of_gaps(oov)
+
+
+def _tell_of_gaps(oov: int) -> None:
+    tell(f"the model has no probability for some events; {oov:,} are unknown words")
 
 
 @command()
@@ -133,12 +170,14 @@ def tokenize(
 def predict(
     model: Model,
     context: Annotated[list[str] | None, Argument(help="The start of a sentence.")] = None,
+    prefix: Annotated[str, Option(help="Complete a word that begins so.", show_default=False)] = "",
     top: Top = 10,
     as_json: AsJson = False,
     code: Code = None,
 ) -> None:
     """List the likeliest next words."""
-    _show_pairs(lmduel.load(model, code=code).next_words(" ".join(context or ()), top), as_json)
+    loaded = lmduel.load(model, code=code)
+    show_pairs(loaded.next_words(" ".join(context or ()), top, prefix), as_json)
 
 
 @command()
@@ -172,20 +211,43 @@ def rescore(
     weight: Annotated[
         float, Option(help="Of the existing scores, beside the model's log10 probability.")
     ] = 1,
+    model_weight: Annotated[
+        float | None, Option(help="Of the model's log10 probability: 1.")
+    ] = None,
+    word_penalty: Annotated[float | None, Option(help="Taken off for each word: 0.")] = None,
+    tune: Annotated[
+        tuple[str, str] | None, lists_option("Choose those two on other lists.")
+    ] = None,
+    references: Annotated[
+        str | None, Option(metavar="FILE", help="Lines of ID TEXT; print the word error rates.")
+    ] = None,
     best: Annotated[bool, Option("--best", help="List only the winner of each list.")] = False,
     as_json: AsJson = False,
     encoding: Encoding = "utf-8",
+    device: Device = "cpu",
     code: Code = None,
 ) -> None:
-    """Reorder n-best lists."""
-    loaded = lmduel.load(model, code=code)
-    earlier = len(loaded.notes)
-    records = loaded.rescored(hypotheses, weight, encoding)
-    tell(*loaded.notes[earlier:])
+    """Reorder n-best lists, and say whether that helped."""
+    found = lmduel.load(model, device=device, code=code).rescored(
+        hypotheses,
+        references=references,
+        tune=tune,
+        weight=weight,
+        model_weight=model_weight,
+        word_penalty=word_penalty,
+        encoding=encoding,
+    )
+    tell(*found.notes)
+    if rates := found.rates:
+        tell(str(rates))
+        if not best:
+            show_pairs(asdict(rates), as_json)
+            return
+    records = found.records
     if best:
         records = list({record["id"]: record for record in reversed(records)}.values())[::-1]
     keys = "id", "total", "log10_prob", "score", "text"
-    _show_columns({key: [record[key] for record in records] for key in keys}, as_json)
+    show_columns([{key: [record[key] for record in records] for key in keys}], as_json)
 
 
 @command()
@@ -209,7 +271,7 @@ def neighbors(
     found = [(w, *pair) for w in words or () for pair in loaded.embeddings.nearest(w, top).items()]
     if found:
         keys = "word", "neighbor", "cosine"
-        _show_columns({key: [one[k] for one in found] for k, key in enumerate(keys)}, as_json)
+        show_columns([{key: [one[k] for one in found] for k, key in enumerate(keys)}], as_json)
     if vectors:
         loaded.save_vectors(vectors)
     if plot:
@@ -224,40 +286,3 @@ def _noted(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         yield record
     if errors:
         tell(f"{len(errors):,} of the records could not be read; the first: {errors[0]}")
-
-
-def _show_pairs(pairs: dict[str, Any], as_json: bool) -> None:
-    lines = (
-        f"{_cell(key)}\t{value:.8g}" if isinstance(value, float) else f"{key}\t{value}"
-        for key, value in pairs.items()
-    )
-    show(json.dumps(pairs, ensure_ascii=False) if as_json else "\n".join(lines))
-
-
-def _show_columns(columns: dict[str, list[Any]], as_json: bool) -> None:
-    """Tab-separated under a heading, or one JSON object to a line."""
-    if as_json:
-        rows = zip(*columns.values(), strict=True)
-        show_lines(_json_line(dict(zip(columns, row, strict=True))) for row in rows)
-        return
-    formats = {float: "%.6f", str: "%s"}
-    line = "\t".join(formats.get(type(values[0]), "%d") for values in columns.values()) + "\n"
-    safe = (map(cache(_cell), v) if isinstance(v[0], str) else v for v in columns.values())
-    heading = "\t".join(columns) + "\n"
-    show_lines(chain([heading], (line % row for row in zip(*safe, strict=True))))
-
-
-def _cell(text: str) -> str:
-    """A reader of tables takes a leading quotation mark to open a quoted cell."""
-    text = printable(text)
-    if text.startswith('"') and not sys.stdout.isatty():
-        return '"' + text.replace('"', '""') + '"'
-    return text
-
-
-def _json_line(record: dict[str, Any]) -> str:
-    finite = {
-        key: None if isinstance(value, float) and not math.isfinite(value) else value
-        for key, value in record.items()
-    }
-    return _to_json(finite) + "\n"

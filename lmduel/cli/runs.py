@@ -6,7 +6,17 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import lmduel
-from lmduel.cli.app import Code, Device, Memory, Models, NoCache, Suite, TimeBudget, command
+from lmduel.cli.app import (
+    Code,
+    Device,
+    Memory,
+    Models,
+    NoCache,
+    Suite,
+    TimeBudget,
+    command,
+    lists_option,
+)
 from lmduel.cli.display import show, tell
 
 Corpus = Annotated[str | None, Argument(help="A name, a file, a folder, or - for standard input.")]
@@ -37,6 +47,12 @@ def run(
     tests: Annotated[
         list[str] | None, Option("--test", help="A further test set. Repeatable.")
     ] = None,
+    nbest_valid: Annotated[
+        tuple[str, str] | None, lists_option("N-best lists on which to tune each row's weight.")
+    ] = None,
+    nbest_test: Annotated[
+        tuple[str, str] | None, lists_option("And those on which to measure word error rates.")
+    ] = None,
     never_seen: Annotated[
         bool, Option("--never-seen", help="Correct all rows for words that training lacks.")
     ] = False,
@@ -63,6 +79,8 @@ def run(
         scheduler=scheduler,
         memory=memory,
         tests=tests or (),
+        nbest_valid=nbest_valid,
+        nbest_test=nbest_test,
         never_seen=never_seen,
         lines_alone=lines_alone,
         time_budget=time_budget,
@@ -85,7 +103,7 @@ def report(run: Run) -> None:
 @command()
 def export(
     run: Run,
-    row: Annotated[str, Argument(help="The row's name.")],
+    row: Annotated[str, Argument(help="The row's name, or a sweep's and then a setting.")],
     out: Annotated[Path, Option(help="Ending in .arpa or .arpa.gz for ARPA.")],
     seed: Annotated[int | None, Option(help="Of several seeds; by default the first.")] = None,
     code: Code = None,

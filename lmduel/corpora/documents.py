@@ -154,6 +154,10 @@ def one_line(line: str | Iterable[str]) -> str:
         raise InputError(f"a line must be a string or a list of them, not {line!r:.40}") from None
 
 
+def has_several_files(source: Source, encoding: str) -> bool:
+    return sum(len(list_texts(path, encoding).read) for path in paths_of(source)) > 1
+
+
 def column_if_table(source: Source, column: str | None) -> str | None:
     """A second text need not be in the first one's format."""
     paths = [file for path in paths_of(source) for file in files_in(path)]

@@ -78,6 +78,11 @@ class Tokenizer:
         """What the tokens that come out are."""
         return self.pieces.kind if self.pieces else self.name
 
+    @property
+    def gives_words(self) -> bool:
+        """Whole words without their spaces, and not pieces that hold the spaces too."""
+        return not (self.pieces or self.definition or self.name == "chars")
+
     def every_token(self) -> list[str] | None:
         """None where a text may always bring new ones."""
         if self.pieces:
@@ -123,8 +128,7 @@ class Tokenizer:
         return documents(source, encoding, column, line_ends=line_ends, by_line=by_line)
 
     def read_documents(self, texts: Iterable[Document]) -> Tokens:
-        is_fine = self.pieces or self.definition or self.name == "chars"
-        texts = within_memory(texts, PIECES_BYTES if is_fine else WORDS_BYTES)
+        texts = within_memory(texts, WORDS_BYTES if self.gives_words else PIECES_BYTES)
         if self.is_verbatim:
             return self._read_verbatim(texts)
         tokens = self._apply_options(texts)

@@ -161,6 +161,18 @@ class Vocabulary:
         """The events of an unfinished sentence."""
         return self.events(self.reader.unfinished(text))
 
+    def plain_words(self, line: str) -> list[str] | None:
+        """What the reader would make of a line, where splitting it is all that there is to do."""
+        is_plain = self._only_splits and line.isprintable() and "s>" not in line
+        if not (is_plain and (line.isascii() or are_composed([line]))):
+            return None
+        return (line.lower() if self.tokenizer.lowercase else line).split()
+
+    @cached_property
+    def _only_splits(self) -> bool:
+        is_plain = self.tokenizer.kind == "whitespace" and self.tokenizer.sentences != "prose"
+        return is_plain and self._is_composed
+
     def sentence_starts(self, ids: Ids) -> Array:
         return np.r_[0, np.flatnonzero(ids[:-1] == self.eos) + 1]
 

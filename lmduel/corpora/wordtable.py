@@ -1,5 +1,7 @@
 """A compiled hash table that numbers the words of UTF-8 text without making Python strings."""
 
+import re
+
 import numpy as np
 
 from lmduel._util.arrays import Array, Ids
@@ -7,6 +9,7 @@ from lmduel._util.compiled import bare_kernel, inlined
 from lmduel._util.instructions import eight_bytes, trailing_zeros
 
 NEWLINE = -1
+_SPACE = re.compile(r"[ \t\r\n]")
 _EACH_BYTE = 0x0101010101010101
 _PACKED_BYTES = 7  # a word this short is its own key, so a hit needs no comparison
 
@@ -35,10 +38,11 @@ class WordTable:
         return int(np.diff(self.starts[: self.size + 1]).max()) - 1
 
     def find(self, words: list[str]) -> Ids:
-        """Each word's id, or 0 if it is not in the table. No word may hold an `is_space`."""
+        """Each word's id, or 0 if it is not in the table."""
         data = np.frombuffer(" ".join(words).encode(errors="replace"), np.uint8)
         ids = np.empty(len(words), np.int32)
-        _find_all(data, ids, self.slots, self.starts, self.spelling)
+        if _find_all(data, ids, self.slots, self.starts, self.spelling) < len(data):
+            return self.find([_SPACE.sub("\0", word) for word in words])  # one was read as two
         return ids
 
     def scan(self, text: bytes) -> Ids:
@@ -106,11 +110,13 @@ def find_word(
 
 
 @bare_kernel
-def _find_all(data: Array, ids: Ids, slots: Array, starts: Array, spelling: Array) -> None:
+def _find_all(data: Array, ids: Ids, slots: Array, starts: Array, spelling: Array) -> int:
+    """Returns where the last word ends."""
     end = -1
     for number in range(len(ids)):
         end, _, slot = find_word(data, end + 1, slots, starts, spelling)
         ids[number] = max(slots[slot, 1] - 1, 0)
+    return max(end, 0)
 
 
 @bare_kernel

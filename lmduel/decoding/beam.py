@@ -1,5 +1,8 @@
 """Beam search for the likeliest continuations of a text."""
 
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from lmduel._util.arrays import Ids, highest
@@ -7,18 +10,27 @@ from lmduel.decoding.sampling import known_word_probs
 from lmduel.model import Model
 
 
-def beam_search(model: Model, history: Ids, length: int, width: int) -> list[Ids]:
+class _Hypothesis(NamedTuple):
+    log_prob: float
+    words: tuple[int, ...]
+    state: Hashable  # before its last word, since most are dropped before they need another
+
+
+def beam_search(model: Model, state: Hashable, length: int, width: int) -> list[Ids]:
     """The likeliest continuations found, best first. One that has ended keeps its place."""
-    beam = [(0.0, history)]
+    beam = [_Hypothesis(0.0, (), state)]
     for _ in range(length):
-        longer = []
-        for total, words in beam:
-            if len(words) > len(history) and words[-1] == model.vocabulary.eos:
-                longer.append((total, words))
-                continue
-            probs = known_word_probs(model, words)
-            for word in highest(probs, width):
-                if probs[word]:
-                    longer.append((total + np.log(probs[word]), np.append(words, np.int32(word))))
-        beam = sorted(longer, key=lambda entry: -entry[0])[:width]
-    return [words for _, words in beam]
+        longer = [new for one in beam for new in _continued(model, one, width)]
+        beam = sorted(longer, key=lambda one: -one.log_prob)[:width]
+    return [np.array(one.words, np.int32) for one in beam]
+
+
+def _continued(model: Model, one: _Hypothesis, width: int) -> Iterator[_Hypothesis]:
+    if one.words[-1:] == (model.vocabulary.eos,):
+        yield one
+        return
+    state = model.advance_one(one.state, one.words[-1])[1] if one.words else one.state
+    probs = known_word_probs(model, state)
+    for word in highest(probs, width).tolist():
+        if probs[word]:
+            yield _Hypothesis(one.log_prob + np.log(probs[word]), (*one.words, word), state)

@@ -94,6 +94,8 @@ class _Reader:
             return self._moses()
         if delimiter := self._header_delimiter():
             return self._table(delimiter)
+        if self._mostly(re.compile(rf"[^\t]*\t\d+\t *{_NUMBER} *\t").match):
+            return self._tabbed(has_ranks=True)
         if self._mostly(re.compile(rf"[^\t]*\t *{_NUMBER} *\t").match):
             return self._tabbed()
         if self._mostly(_SRILM_COLUMNS.match):
@@ -138,13 +140,13 @@ class _Reader:
             text = _MOSES_SEGMENT.sub("", fields[1]) if "|" in fields[1] else fields[1]
             yield _hypothesis(fields[0], text.removeprefix(" ").removesuffix(" "), score)
 
-    def _tabbed(self) -> Iterator[Hypothesis]:
-        expected = "'ID ||| TEXT ||| SCORE', or ID, SCORE and TEXT with tabs between them"
+    def _tabbed(self, has_ranks: bool = False) -> Iterator[Hypothesis]:
+        names = "ID, RANK, SCORE" if has_ranks else "ID, SCORE"
+        expected = f"'ID ||| TEXT ||| SCORE', or {names} and TEXT with tabs between them"
         for number, line in self.lines:
-            if len(fields := line.split("\t", 2)) < 3:
+            if len(fields := line.split("\t", 2 + has_ranks)) < 3 + has_ranks:
                 raise self._fail(number, expected)
-            score = self._score(fields[1], number, expected)
-            yield _hypothesis(fields[0], fields[2], score)
+            yield _hypothesis(fields[0], fields[-1], self._score(fields[-2], number, expected))
 
     def _header_delimiter(self) -> str | None:
         """A header is names alone, of which one is a column that we know."""

@@ -1,18 +1,21 @@
 """A text under one model: in total, by line and by token."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.frames import DataFrame, frame
-from lmduel.corpora.tokens import UNK, Tokens
-from lmduel.evaluation import log10_total, perplexity
-from lmduel.model import Model
+from lmduel.corpora.tokens import EOS, UNK, Tokens
+from lmduel.evaluation import log10_total, perplexity, perplexity_of_total
+from lmduel.model import NO_WORDS, Model
 
 _TOTALS = "perplexity", "perplexity_in_vocab", "tokens", "oov", "log10_prob"
+Context = Literal["text", "line", "fragment"]
+"""What each event follows: all the text before it, its line, or its line without `<s>`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,27 +28,38 @@ class Score:
     closed_log_probs: Floats  # with `<unk>` as a word, for the classical perplexity
     log_probs: Floats
     starts: Array  # of the events of each part (a line or a document), then their number
+    has_documents: bool = False  # several, even if this is only a batch from the first
 
     @staticmethod
-    def of(model: Model, text: Tokens, lines_alone: bool) -> "Score":
-        return Score._of_parts(model, text, _line_starts(model, text), lines_alone)
+    def of(model: Model, text: Tokens, context: Context, before: Ids = NO_WORDS) -> "Score":
+        """`before` is the end of the text that came earlier."""
+        return Score._of_parts(model, text, np.arange(len(text.lines) + 1), context, before)
 
     @staticmethod
-    def of_documents(model: Model, text: Tokens, count: int) -> "Score":
+    def of_documents(model: Model, text: Tokens, count: int, context: Context) -> "Score":
         """Each of so many documents on its own, empty ones too."""
         first_lines = np.searchsorted(text.documents, np.arange(count + 1))
-        return Score._of_parts(model, text, _line_starts(model, text)[first_lines], alone=True)
+        return Score._of_parts(model, text, first_lines, context, NO_WORDS)
 
     @staticmethod
-    def _of_parts(model: Model, text: Tokens, starts: Array, alone: bool) -> "Score":
-        events = model.vocabulary.events(text)
+    def _of_parts(
+        model: Model, text: Tokens, first_lines: Array, context: Context, before: Ids
+    ) -> "Score":
+        words, starts = text.ids, np.r_[0, text.sentence_ends()][first_lines]
+        if model.vocabulary.eos < 0:
+            words, starts = words[words != EOS], starts - first_lines
+        elif context == "fragment":
+            ends = np.unique(starts)[1:]
+            words, starts = np.delete(words, ends - 1), starts - ends.searchsorted(starts, "right")
+        events = model.vocabulary.match(text.words).take(words)
         if not len(events):
             log_probs = np.empty(0)
-        elif alone:
-            log_probs = model.log_probs_alone(events, starts[np.diff(starts, prepend=-1) > 0])
+        elif context == "text":
+            log_probs = model.log_probs(np.concatenate([before, events]))[len(before) :]
         else:
-            log_probs = model.log_probs(events)
-        return Score(text, model.vocabulary.scored(text), events, log_probs, log_probs, starts)
+            score = model.log_probs_alone if context == "line" else model.log_probs_of_fragments
+            log_probs = score(events, starts[np.diff(starts, prepend=-1) > 0])
+        return Score(text, words, events, log_probs, log_probs, starts)
 
     def charged(self, log_share: float, sparing: tuple[str, ...] = ()) -> "Score":
         """With each unknown word given this share of `<unk>`, unless it is one of `sparing`."""
@@ -82,17 +96,17 @@ class Score:
     def totals_of_parts(self) -> list[dict[str, Any]]:
         """What `totals` would give for each."""
         is_unknown = self.events == UNK
-        lengths, oov = np.diff(self.starts), self._sums(is_unknown).astype(int)
-        known = self._sums(np.where(is_unknown, 0, self.log_probs))
-        columns = [
-            _perplexities(self._sums(self.closed_log_probs), lengths),
-            _perplexities(known, lengths - oov),
-            lengths,
-            oov,
-            self._sums(self.log_probs) / math.log(10),
-        ]
-        rows = zip(*(map(_finite, column.tolist()) for column in columns), strict=True)
-        return [dict(zip(_TOTALS, row, strict=True)) for row in rows]
+        known = np.where(is_unknown, 0, self.log_probs)
+        terms = self.closed_log_probs, known, is_unknown, self.log_probs
+        return _figures(np.diff(self.starts), *map(self._sums, terms))
+
+    def sums(self) -> Floats:
+        """All that the totals of a longer text need of it."""
+        known = np.sum(self.log_probs, where=self.events != UNK, dtype=float)
+        closed, charged = (
+            np.sum(one, dtype=float) for one in (self.closed_log_probs, self.log_probs)
+        )
+        return np.array([self.tokens, closed, known, self.oov, charged])
 
     def _sums(self, values: Array) -> Array:
         lengths = np.diff(self.starts)
@@ -105,7 +119,7 @@ class Score:
             "tokens": lengths,
             "oov": self._sums(self.events == UNK).astype(int),
             "log10_prob": totals / math.log(10),
-            "perplexity": _perplexities(totals, lengths),
+            "perplexity": perplexity_of_total(totals, lengths),
         }
         return columns | self._documents(1)
 
@@ -121,7 +135,11 @@ class Score:
     def _documents(self, repeats: Array | int) -> dict[str, Array]:
         """Lines are counted anew in each record or file, so where there are several, say which."""
         documents = self.text.documents
-        return {"document": np.repeat(documents + 1, repeats)} if documents.any() else {}
+        return (
+            {"document": np.repeat(documents + 1, repeats)}
+            if self.has_documents or documents.any()
+            else {}
+        )
 
     def by_line(self) -> DataFrame:
         return frame(self.line_columns())
@@ -133,14 +151,23 @@ class Score:
         return f"Score({', '.join(f'{key}={value}' for key, value in self.totals().items())})"
 
 
-def _line_starts(model: Model, text: Tokens) -> Array:
-    starts = np.r_[0, text.sentence_ends()]
-    return starts if model.vocabulary.eos >= 0 else starts - np.arange(len(starts))
+def totals_of(batches: Iterable[Score]) -> dict[str, Any]:
+    return _figures(*sum((batch.sums() for batch in batches), np.zeros(5))[:, None])[0]
 
 
-def _perplexities(log_probs: Floats, events: Array) -> Floats:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.exp(-log_probs / events)
+def _figures(
+    tokens: Array, closed: Floats, known: Floats, oov: Array, charged: Floats
+) -> list[dict[str, Any]]:
+    """For each of some texts, from its sums."""
+    columns = [
+        perplexity_of_total(closed, tokens),
+        perplexity_of_total(known, tokens - oov),
+        tokens.astype(int),
+        oov.astype(int),
+        charged / math.log(10),
+    ]
+    rows = zip(*(map(_finite, column.tolist()) for column in columns), strict=True)
+    return [dict(zip(_TOTALS, row, strict=True)) for row in rows]
 
 
 def _finite(value: float) -> float | None:

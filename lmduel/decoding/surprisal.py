@@ -26,7 +26,7 @@ _BYTE_LEVEL_SPACE = "Ġ"
 def word_columns(model: Model, score: Score, lines_alone: bool) -> dict[str, Array]:
     """In bits. A word is what stands between spaces, and the end of a line is none."""
     tokenizer, names = model.vocabulary.tokenizer, score.text.words
-    are_words = not (tokenizer.pieces or tokenizer.definition or tokenizer.name == "chars")
+    are_words = tokenizer.gives_words
     has_space = _have_space(names, tokenizer.kind)[score.words]
     begins = has_space | are_words | (score.words == EOS)
     begins[score.starts[score.starts < len(begins)]] = True

@@ -90,7 +90,9 @@ def compare(rows: list[Row], measure: Measure, scores: Callable[[str], Floats]) 
             ratio = (baseline.figure("test", measure) or 0) / (
                 contender.figure("test", measure) or 1
             )
-            interval = _interval(ratio, measure, scores(baseline.name), scores(contender.name))
+            interval = interval_of_ratio(
+                ratio, measure, scores(baseline.name), scores(contender.name)
+            )
             comparisons.append(
                 Comparison(
                     contender=contender.name,
@@ -105,7 +107,7 @@ def compare(rows: list[Row], measure: Measure, scores: Callable[[str], Floats]) 
     return comparisons
 
 
-def _interval(
+def interval_of_ratio(
     ratio: float, measure: Measure, baseline: Floats, contender: Floats
 ) -> tuple[float, float] | None:
     if measure == "ppl":

@@ -13,6 +13,7 @@ import numpy as np
 
 from lmduel._util import progress
 from lmduel._util.arrays import Floats
+from lmduel._util.tensorfile import ENTRY_BYTES
 from lmduel.errors import LmduelError, ModelError, in_one_line
 from lmduel.harness.audit import audit_restored, witness_of
 from lmduel.harness.cache.saving import Metadata, UnsavableError, pack, unpack
@@ -221,7 +222,9 @@ class Fitter:
             "cut_short": least_share(one.details for one in own),
             "sees_beyond_sentence": not model.forgets_at_sentence_end(),
             "parameters": sum(int(one.parameters() or 0) for one in own),
-            "bytes": sum(np.asarray(a).nbytes for k, a in arrays.items() if k[0].isdigit()),
+            "bytes": sum(
+                np.asarray(a).nbytes + ENTRY_BYTES for k, a in arrays.items() if k[0].isdigit()
+            ),
         }
         json.dumps(metadata)  # so that details which are not JSON fail this row alone
         # So that an export can tell what ARPA would change.

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lmduel._util.files import PathLike, write_text
 from lmduel.corpora.sources import open_text
+from lmduel.decoding.error_rates import ErrorRates
 from lmduel.errors import InputError, first_problem
 from lmduel.harness.specs.suite import Suite
 from lmduel.model import Kind
@@ -101,6 +102,9 @@ class Row(Record):
     sees_beyond_sentence: bool | None = None  # None: unknown, or the text has no sentences
     cut_short: float | None = None  # the least share of its planned steps that any network took
     pretrained: bool = False  # whether it, or a part, learned from a text that is not known
+    valid_wer: float | None = None  # after rescoring, with weights tuned on these same lists
+    test_wer: float | None = None
+    rescoring: dict[str, ErrorRates] = {}  # by split
     seeds: list[SeedResult] = []
     leaks: list[Leak] = []  # into its own training text or file
     notes: list[str] = []
@@ -128,6 +132,18 @@ class Row(Record):
 def share_tokens(rows: list[Row]) -> bool:
     """Whether their perplexities compare."""
     return len({row.signature for row in rows}) <= 1
+
+
+class Setting(Record):
+    """One that a sweep tried."""
+
+    sweep: str  # its row's name
+    label: str
+    is_chosen: bool
+    is_too_large: bool
+    row: Row
+    ratio: float | None = None  # its test figure over the chosen setting's
+    interval: tuple[float, float] | None = None
 
 
 class Comparison(Record):
@@ -184,12 +200,15 @@ class Results(Record):
     environment: dict[str, Any]
     rows: list[Row]
     comparisons: list[Comparison] = []
+    settings: list[Setting] = []
+    nbest: list[str] = []  # the lists and references to tune on, and those to test
     model_files: dict[
         str, str
     ] = {}  # hashes of the user's own, by their paths from the run's folder
 
     def row(self, name: str) -> Row:
-        for row in self.rows:
+        """A row, or a setting of a sweep."""
+        for row in (*self.rows, *(setting.row for setting in self.settings)):
             if row.name == name:
                 return row
         raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lmduel._util.arrays import Floats
+from lmduel._util.tensorfile import ENTRY_BYTES, size_as_metadata
 from lmduel.corpora.tokens import UNK
 from lmduel.evaluation import perplexity, word_perplexity
 from lmduel.harness.codes import Code
@@ -80,6 +81,7 @@ class RowMaker:
             self._add_figures(row, by_seed, exports)
             self._add_in_sample(row, nodes)
             self._add_costs(row, nodes[0])
+            row.size_bytes = self._size(exports[next(iter(by_seed))])
             row.sees_beyond_sentence = self._sees_beyond_sentence(nodes[0])
             row.cut_short = self.cut_short(nodes)
             self._add_shape(row, nodes[0])
@@ -183,11 +185,24 @@ class RowMaker:
         )
         kept = [self.finished[one.key].metadata for one in used]
         row.parameters = sum(metadata["parameters"] for metadata in kept) or None
-        if all(metadata["saved"] for metadata in kept):
-            words = {one.data: self.graph.data[one.data].vocabulary.words for one in used}
-            row.size_bytes = sum(metadata["bytes"] for metadata in kept)
-            row.size_bytes += sum(len("\n".join(some).encode()) for some in words.values())
         row.notes = list(dict.fromkeys(note for metadata in kept for note in metadata["notes"]))
+
+    def _size(self, node: Node) -> int | None:
+        """Of its native file, with any pretrained weights that the file only names."""
+        used = self.in_use(node)
+        kept = [self.finished[one.key].metadata for one in used]
+        if not all(metadata["saved"] for metadata in kept):
+            return None
+        size = sum(
+            metadata["bytes"] + size_as_metadata(metadata["saved"]["models"]) for metadata in kept
+        )
+        for vocabulary in {one.data: self.graph.data[one.data].vocabulary for one in used}.values():
+            size += len("\n".join(vocabulary.words).encode()) + ENTRY_BYTES
+            size += size_as_metadata(vocabulary.tokenizer.to_json())
+        for one, metadata in zip(used, kept, strict=True):
+            if one.spec.family == PRETRAINED and not one.spec.learns:
+                size += 4 * metadata["parameters"]
+        return size + 2 * ENTRY_BYTES
 
     def _unwidened(self, node: Node) -> Node:
         while node.spec.family == WIDENED:

@@ -16,7 +16,7 @@ from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.pieces import is_built_in
 from lmduel.corpora.views import Views
-from lmduel.errors import InputError
+from lmduel.errors import InputError, LmduelError, in_one_line
 from lmduel.harness import analysis, leaks, workers
 from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
 from lmduel.harness.cache.store import Store
@@ -27,6 +27,7 @@ from lmduel.harness.graph import TRAIN_SAMPLE, Graph
 from lmduel.harness.log_base import check_scores
 from lmduel.harness.nodes import Node
 from lmduel.harness.outside_scores import OutsideSettings
+from lmduel.harness.rescoring import Rescoring
 from lmduel.harness.results import Comparison, CorpusFacts, Leak, Results, Row, share_tokens
 from lmduel.harness.rows import RowMaker
 from lmduel.harness.schedule import Schedule
@@ -51,6 +52,7 @@ class Request:
     lines_alone: bool = False
     time_budget: float | None = None  # in seconds, for each network
     memory: int | None = None  # in bytes, for the counting of all jobs together
+    rescoring: Rescoring | None = None
 
 
 class Runner:
@@ -87,6 +89,10 @@ class Runner:
             split: text.measure.digest for split, text in corpus.texts.items() if split != "train"
         }
         fits = [row.request for row in rows]
+        if request.rescoring:
+            tests["n-best lists"] = request.rescoring.digest
+        if sizes := [row.max_bytes for row in request.suite.rows if row.max_bytes]:
+            tests["sizes"] = str(sizes)
         self.digest = digest([names, request.seeds, fits, tests, request.lines_alone])[:16]
         self.models: set[str] = set()  # the keys of the rows' models and their parts
         self._leaks: dict[str, list[Leak]] = {}
@@ -116,8 +122,8 @@ class Runner:
                 submit = stack.enter_context(workers.processes(data, self.store, request.jobs))
             schedule = Schedule(Fitter(data, self.store), submit)
             maker = RowMaker(schedule, self.graph)
-            sweeps = self._sweep(schedule)
-            winners = {name: self.sweeps[name][one.winner(maker)] for name, one in sweeps.items()}
+            sweeps = self._sweep(schedule, maker)
+            winners = {name: self.sweeps[name][one.winner()] for name, one in sweeps.items()}
             specs = request.suite.specs(winners)
             nodes = {name: self._nodes(spec) for name, spec in specs.items()}
             exports = {name: self._exports(spec, nodes[name]) for name, spec in specs.items()}
@@ -126,17 +132,15 @@ class Runner:
         progress.report("comparing")
         maker.names = {str(spec): name for name, spec in reversed(specs.items())}
         rows = [maker.row(name, spec, nodes[name], exports[name]) for name, spec in specs.items()]
+        for row in (row for row in rows if row.name in sweeps):
+            sweeps[row.name].fill_in(row)
         finished = {row.name: list(nodes[row.name].values()) for row in rows if not row.error}
-        for row in rows:
-            if row.name in sweeps:
-                sweeps[row.name].fill_in(row, maker)
-            if row.name in finished:
-                self.models |= {
-                    p.key for one in exports[row.name].values() for p in maker.in_use(one)
-                }
-                row.leaks = self._own_leaks(maker.in_use(finished[row.name][0]), schedule.fitter)
-                if row.audited and not schedule.interrupted:
-                    self._examine(row, finished[row.name][0], schedule.fitter)
+        for row in (row for row in rows if row.name in finished):
+            self._keep(exports[row.name], maker)
+            row.leaks = self._own_leaks(maker.in_use(finished[row.name][0]), schedule.fitter)
+            if row.audited and not schedule.interrupted:
+                self._examine(row, finished[row.name][0], schedule.fitter)
+                self._rescore(row, exports[row.name][request.seeds[0]], schedule.fitter)
         facts = corpus_facts(request.corpus, request.options)
         comparisons = self._compare(rows, finished, maker, facts)
         sampled = min(analysis.ACCURACY_SAMPLE, max(row.test_tokens for row in rows))
@@ -158,22 +162,32 @@ class Runner:
             environment=describe_environment(),
             rows=rows,
             comparisons=comparisons,
+            settings=[one for name, sweep in sweeps.items() for one in sweep.settings(name, maker)],
+            nbest=request.rescoring.files if request.rescoring else [],
         )
 
-    def _sweep(self, schedule: Schedule) -> dict[str, Sweep]:
-        sweeps = {
-            name: Sweep({label: list(self._nodes(spec).values()) for label, spec in specs.items()})
-            for name, specs in self.sweeps.items()
+    def _sweep(self, schedule: Schedule, maker: RowMaker) -> dict[str, Sweep]:
+        specs = {
+            f"{name} {label}": spec
+            for name, candidates in self.sweeps.items()
+            for label, spec in candidates.items()
         }
-        schedule.finish(
-            [
-                (f"{name} {label}", node)
-                for name, sweep in sweeps.items()
-                for label, nodes in sweep.candidates.items()
-                for node in nodes
-            ]
-        )
+        nodes = {name: self._nodes(spec) for name, spec in specs.items()}
+        exports = {name: self._exports(spec, nodes[name]) for name, spec in specs.items()}
+        schedule.finish([(name, node) for name in specs for node in exports[name].values()])
+        sweeps = {}
+        for row in (row for row in self.request.suite.rows if row.sweep):
+            sweep = sweeps[row.name] = Sweep({}, {}, row.max_bytes)
+            for label in self.sweeps[row.name]:
+                name = f"{row.name} {label}"
+                sweep.rows[label] = maker.row(name, specs[name], nodes[name], exports[name])
+                sweep.nodes[label] = list(nodes[name].values())
+                if not sweep.rows[label].error:
+                    self._keep(exports[name], maker)
         return sweeps
+
+    def _keep(self, exports: dict[int, Node], maker: RowMaker) -> None:
+        self.models |= {part.key for node in exports.values() for part in maker.in_use(node)}
 
     def _exports(self, spec: Spec, nodes: dict[int, Node]) -> dict[int, Node]:
         exports = {seed: self.graph.exported(spec, node) for seed, node in nodes.items()}
@@ -206,6 +220,17 @@ class Runner:
                 found = leaks.file_leaks(model, fitter.data[node.data].splits, source)
             self._leaks[node.key] = found
         return [leak for node in nodes for leak in self._leaks[node.key]]
+
+    def _rescore(self, row: Row, node: Node, fitter: Fitter) -> None:
+        if not self.request.rescoring:
+            return
+        try:
+            with progress.within(f"{row.name}: rescoring"):
+                self.request.rescoring.fill_in(row, node, fitter)
+        except Exception as error:  # one broken model must not cost the others
+            if isinstance(error, OSError):
+                raise
+            row.error = str(error) if isinstance(error, LmduelError) else in_one_line(error)
 
     def _examine(self, row: Row, node: Node, fitter: Fitter) -> None:
         """The optional checks, which need the model itself."""

@@ -1,37 +1,70 @@
 """A row that tries several settings, and takes the one that is best on validation."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
+from lmduel._util.sizes import size_text
+from lmduel.harness.analysis import interval_of_ratio
 from lmduel.harness.nodes import Node
-from lmduel.harness.results import Row
-from lmduel.harness.rows import RowMaker, mean
+from lmduel.harness.results import Measure, Row, Setting, share_tokens
+from lmduel.harness.rows import RowMaker
 from lmduel.harness.time_budget import share_text
 
 
 @dataclass(frozen=True)
 class Sweep:
-    candidates: dict[str, list[Node]]  # a node for each seed, by the settings that differ
+    """Its settings are named by the keys that differ."""
 
-    def winner(self, maker: RowMaker) -> str:
-        shares_tokens = self._shares_tokens(maker)
-        figures = self._figures(maker.perplexities if shares_tokens else maker.bits_per_byte)
-        return min(figures, key=lambda label: figures[label] or math.inf)
+    rows: dict[str, Row]
+    nodes: dict[str, list[Node]]  # one for each seed
+    max_size: int | None
 
-    def fill_in(self, row: Row, maker: RowMaker) -> None:
-        row.sweep_bpb = self._figures(maker.bits_per_byte)
-        if self._shares_tokens(maker):
-            row.sweep = self._figures(maker.perplexities)
-        for label, nodes in self.candidates.items():
-            if (share := maker.cut_short(nodes)) is not None:
-                row.notes.append(f"in its sweep, {label} was cut short at {share_text(share)}")
+    @property
+    def measure(self) -> Measure:
+        return "ppl" if share_tokens(list(self.rows.values())) else "bpb"
 
-    def _shares_tokens(self, maker: RowMaker) -> bool:
-        views = (maker.graph.view_of(nodes[0]) for nodes in self.candidates.values())
-        return len({view.signature for view in views}) == 1
+    def _is_too_large(self, row: Row) -> bool:
+        return bool(
+            self.max_size and not row.error and (row.size_bytes or math.inf) > self.max_size
+        )
 
-    def _figures(
-        self, measure: Callable[[list[Node], str], list[float]]
-    ) -> dict[str, float | None]:
-        return {label: mean(measure(nodes, "valid")) for label, nodes in self.candidates.items()}
+    def winner(self) -> str:
+        """The smallest, if all are too large."""
+
+        def rank(label: str) -> tuple[bool, float, float]:
+            row = self.rows[label]
+            excess = (row.size_bytes or math.inf) if self._is_too_large(row) else 0
+            return bool(row.error), excess, row.figure("valid", self.measure) or 0
+
+        return min(self.rows, key=rank)
+
+    def fill_in(self, row: Row) -> None:
+        row.sweep_bpb = {label: one.valid_bpb for label, one in self.rows.items()}
+        if self.measure == "ppl":
+            row.sweep = {label: one.valid_ppl for label, one in self.rows.items()}
+        for label, one in self.rows.items():
+            if one.cut_short is not None:
+                share = share_text(one.cut_short)
+                row.notes.append(f"in its sweep, {label} was cut short at {share}")
+        if self.max_size and self._is_too_large(row):
+            least = size_text(row.size_bytes) if row.size_bytes else "an unknown size"
+            row.error = f"no setting is within {size_text(self.max_size)}; the smallest has {least}"
+
+    def settings(self, name: str, maker: RowMaker) -> list[Setting]:
+        winner, found = self.winner(), []
+        scores = maker.test_scores if self.measure == "ppl" else maker.test_code
+        for label, row in self.rows.items():
+            setting = Setting(
+                sweep=name,
+                label=label,
+                is_chosen=label == winner and not (row.error or self._is_too_large(row)),
+                is_too_large=self._is_too_large(row),
+                row=row,
+            )
+            ours, best = (self.rows[one].figure("test", self.measure) for one in (label, winner))
+            if ours and best and label != winner:
+                setting.ratio = ours / best
+                pair = scores(self.nodes[label]), scores(self.nodes[winner])
+                setting.interval = interval_of_ratio(setting.ratio, self.measure, *pair)
+            found.append(setting)
+        return found

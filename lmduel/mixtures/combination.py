@@ -1,10 +1,13 @@
 """What mixtures and corrections share: their figures follow from their parts' scores alone."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
-from lmduel._util.arrays import Floats, Ids
-from lmduel.model import Model, Scored
+import numpy as np
+
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel.model import Model, Scored, as_states
 
 
 class Combination(Model):
@@ -12,6 +15,7 @@ class Combination(Model):
 
     needs_valid = True
     kept: Sequence[int] | None = None  # which of the parts it uses; None for all
+    context_length = 0  # how many events back it looks itself
 
     @abstractmethod
     def combine(self, ids: Ids, scores: Sequence[Floats], lines_alone: bool = False) -> Floats:
@@ -23,6 +27,14 @@ class Combination(Model):
     ) -> Floats:
         """(folds, events): as if it had been fitted without each fold. It stays as it is."""
 
+    @abstractmethod
+    def combine_distributions(self, recent: Ids, probs: Sequence[Floats]) -> Floats:
+        """After a history that ends so, from the distributions of the parts that it kept."""
+
+    def combine_steps(self, recent: Sequence[Ids], words: Ids, scores: Sequence[Floats]) -> Floats:
+        """`combine` for words that each have a history of their own."""
+        return self.combine(words, scores)
+
     def as_parts_see(self, ids: Ids) -> Ids:
         return ids
 
@@ -31,3 +43,37 @@ class Combination(Model):
 
     def forgets_at_sentence_end(self) -> bool:
         return all(part.forgets_at_sentence_end() for part in self.parts)
+
+    def distribution(self, history: Ids) -> Floats:
+        probs = [part.distribution(self.as_parts_see(history)) for part in self.parts]
+        return self.combine_distributions(self._recent(history), probs)
+
+    def longest_context(self) -> int | None:
+        lengths = [part.longest_context() for part in self.parts]
+        return None if None in lengths else max([self.context_length, *filter(None, lengths)])
+
+    def _recent(self, history: Ids) -> Ids:
+        return history[max(0, len(history) - self.context_length) :].astype(np.int32)
+
+    def state_after(self, history: Ids) -> Hashable:
+        """The words that it needs itself, and then each part's state."""
+        states = (part.state_after(self.as_parts_see(history)) for part in self.parts)
+        return self._recent(history).tobytes(), *states
+
+    def advance(self, states: Array, words: Ids) -> tuple[Floats, Array]:
+        recent = [np.frombuffer(state[0], np.int32) for state in states]
+        steps = [
+            part.advance(as_states(state[at] for state in states), self.as_parts_see(words))
+            for at, part in enumerate(self.parts, 1)
+        ]
+        own = [b""] * len(words)
+        if self.context_length:
+            own = [
+                self._recent(np.append(*pair)).tobytes() for pair in zip(recent, words, strict=True)
+            ]
+        after = zip(own, *(new.tolist() for _, new in steps), strict=True)
+        return self.combine_steps(recent, words, [scores for scores, _ in steps]), as_states(after)
+
+    def distribution_at(self, state: Any) -> Floats:
+        probs = [part.distribution_at(one) for part, one in zip(self.parts, state[1:], strict=True)]
+        return self.combine_distributions(np.frombuffer(state[0], np.int32), probs)

@@ -22,7 +22,6 @@ class Mixture(Combination):
     """p(w | h) = Σ weight_i(h) p_i(w | h). Here the weights are the same for every history."""
 
     settings: MixtureSettings
-    context_length = 0  # how many events back the weights look
 
     def fit(self, data: Training) -> None:
         probs = part_probs(data)
@@ -55,8 +54,7 @@ class Mixture(Combination):
         return self.weights_for(self.features(ids, lines_alone))
 
     def weights_after(self, history: Ids) -> Floats:
-        recent = history[max(0, len(history) - self.context_length) :]
-        return self.weights_along(np.append(recent, np.int32(0)))[-1]
+        return self.weights_along(np.append(self._recent(history), np.int32(0)))[-1]
 
     def combine(self, ids: Ids, scores: Sequence[Floats], lines_alone: bool = False) -> Floats:
         return mix(np.stack(scores, axis=1), self.weights_along(ids, lines_alone))
@@ -77,9 +75,13 @@ class Mixture(Combination):
             return mix(scores, self.weights)
         return mix(scores, line_by_line(self.weights_along, ids, starts))
 
-    def distribution(self, history: Ids) -> Floats:
-        probs = np.stack([part.distribution(history) for part in self.parts])
-        return self.weights_after(history) @ probs
+    def combine_distributions(self, recent: Ids, probs: Sequence[Floats]) -> Floats:
+        return self.weights_after(recent) @ np.stack(probs)
+
+    def combine_steps(self, recent: Sequence[Ids], words: Ids, scores: Sequence[Floats]) -> Floats:
+        if not (self.context_length and recent):
+            return super().combine_steps(recent, words, scores)
+        return mix(np.stack(scores, axis=1), np.stack(list(map(self.weights_after, recent))))
 
     def state(self) -> State:
         return {"weights": self.weights}

@@ -71,10 +71,10 @@ class Widened(Combination):
     def score_each_line(self, ids: Ids, starts: Array) -> Floats:
         return self.combine(ids, [self.parts[0].log_probs_alone(self.reduced[ids], starts)])
 
-    def distribution(self, history: Ids) -> Floats:
-        probs = (1 - self.escape) * np.asarray(self.parts[0].distribution(self.reduced[history]))
-        probs[UNK] += self.escape
-        return probs[self.reduced] * self.share
+    def combine_distributions(self, recent: Ids, probs: Sequence[Floats]) -> Floats:
+        narrow = (1 - self.escape) * np.asarray(probs[0])
+        narrow[UNK] += self.escape
+        return narrow[self.reduced] * self.share
 
     def state(self) -> State:
         return {"reduced": self.reduced, "share": self.share, "escape": np.array([self.escape])}

@@ -10,7 +10,7 @@ from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.tensorfile import refusing_damage
 from lmduel.corpora.word_counts import count_words
 from lmduel.errors import InputError
-from lmduel.model import Kind, Model, State, Training
+from lmduel.model import ONE_AT_A_TIME, Kind, Model, State, Training
 from lmduel.neural.settings import TrainingSettings
 
 if TYPE_CHECKING:
@@ -77,13 +77,16 @@ class NeuralModel(Model):
         return None
 
     def log_probs(self, ids: Ids) -> Floats:
-        return self.network.log_probs(ids)
+        with ONE_AT_A_TIME:
+            return self.network.log_probs(ids)
 
     def score_each_line(self, ids: Ids, starts: Array) -> Floats:
-        return self.network.log_probs(ids, starts)
+        with ONE_AT_A_TIME:
+            return self.network.log_probs(ids, starts)
 
     def distribution(self, history: Ids) -> Floats:
-        return self.network.distribution(history, self.priors(history))
+        with ONE_AT_A_TIME:
+            return self.network.distribution(history, self.priors(history))
 
     def vectors(self) -> Floats:
         """Each word's embedding."""
@@ -128,3 +131,9 @@ class NeuralModel(Model):
 
     def forgets_at_sentence_end(self) -> bool:
         return self.network.sequence_length == 1
+
+    def longest_context(self) -> int | None:
+        if not self.forgets_at_sentence_end():
+            return None
+        lengths = [part.longest_context() or 0 for part in self.parts]
+        return max([self.network.context_length, *lengths])

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.neural.dropout import Dropout
 from lmduel.neural.embedding import input_embedding
-from lmduel.neural.family import NeuralModel
 from lmduel.neural.network import Network
 from lmduel.neural.output.choice import output_layer
+from lmduel.neural.recurrent import RecurrentModel
 from lmduel.neural.settings import WIDEST, NeuralSettings, Recipe
 
 
@@ -57,7 +57,7 @@ class LstmNetwork(Network):
         return self.projection(self.drop(x)).flatten(0, 1)
 
 
-class Lstm(NeuralModel):
+class Lstm(RecurrentModel):
     settings: LstmSettings
 
     def new_network(self) -> Network:

@@ -15,7 +15,7 @@ from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.neural.devices import tf32, upload
 from lmduel.neural.embedding import Embedding
 from lmduel.neural.output.layer import OutputLayer
-from lmduel.neural.prior import Priors
+from lmduel.neural.prior import Prior, Priors
 
 Blocks = Iterator[tuple[Array, Tensor]]
 """The positions of some events, and what the output layer is given for them."""
@@ -161,20 +161,35 @@ class Network(nn.Module):
             for at in np.array_split(np.argsort(mixed), math.ceil((high - low) / self.block_size)):
                 yield low + at, self(windows[at])
 
+    def distribution(self, history: Ids, priors: Priors | None = None) -> Floats:
+        start, state = len(history), list[Tensor]()
+        if self.recurrent:  # carry on from the last call where this history continues it
+            read, last = self._last
+            continues = len(read) < len(history) and np.array_equal(read, history[: len(read)])
+            start, state = (len(read) + 1, last) if last and continues else (0, [])
+        features = self.features_after(history, start, state)
+        self._last = history.copy(), self.hidden_state
+        return self.distribution_after(features, priors and priors(np.array([len(history)])))
+
     @torch.no_grad()
     @tf32(allowed=False)
-    def distribution(self, history: Ids, priors: Priors | None = None) -> Floats:
-        ids, start = np.append(history, np.int32(0)), len(history)
-        if self.recurrent:  # carry on from the last call where this history continues it
-            read, state = self._last
-            continues = len(read) < len(history) and np.array_equal(read, history[: len(read)])
-            start, self.hidden_state = 0, []
-            if state and continues:
-                start, self.hidden_state = len(read) + 1, [one.to(self.device) for one in state]
-        for at, hidden in self.hidden_blocks(ids, start):
-            last = hidden[-1:], priors and priors(at[-1:])
-        self._last = ids[:-1], self.hidden_state
-        return self.output.distributions(*last)[0].numpy()
+    def features_after(self, history: Ids, start: int, hidden_state: list[Tensor]) -> Tensor:
+        """(1, width), for the next word. `hidden_state` is from the events before `start`."""
+        self.hidden_state = [one.to(self.device) for one in hidden_state]
+        for _, hidden in self.hidden_blocks(np.append(history, np.int32(0)), start):
+            last = hidden[-1:].clone()
+        return last
+
+    @torch.no_grad()
+    @tf32(allowed=False)
+    def distribution_after(self, features: Tensor, prior: Prior | None = None) -> Floats:
+        return self.output.distributions(features.to(self.device), prior)[0].numpy()
+
+    @torch.no_grad()
+    @tf32(allowed=False)
+    def log_probs_after(self, features: list[Tensor], words: Ids) -> Floats:
+        targets = torch.tensor(words, dtype=torch.int64, device=self.device)
+        return self.output.log_probs(torch.cat(features).to(self.device), targets)
 
     @torch.no_grad()
     @tf32(allowed=False)

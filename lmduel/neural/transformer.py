@@ -18,9 +18,9 @@ from torch.nn import functional
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.neural.dropout import Dropout
 from lmduel.neural.embedding import input_embedding
-from lmduel.neural.family import NeuralModel
 from lmduel.neural.network import Network
 from lmduel.neural.output.choice import output_layer
+from lmduel.neural.recurrent import RecurrentModel
 from lmduel.neural.settings import WIDEST, NeuralSettings
 
 
@@ -129,7 +129,7 @@ class TransformerNetwork(Network):
         return penalty.masked_fill((distance < 0) | (distance > self.context), -torch.inf)
 
 
-class Transformer(NeuralModel):
+class Transformer(RecurrentModel):
     settings: TransformerSettings
 
     def new_network(self) -> Network:

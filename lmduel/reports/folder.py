@@ -10,12 +10,13 @@ from lmduel.reports import charts, formats, sections
 from lmduel.reports.document import Figure, Section
 from lmduel.reports.plots import run_plots
 
-PLOTS = ("perplexity", "cost", "training", "weights")
+PLOTS = ("perplexity", "cost", "size", "training", "weights")
 RENDERED = (
     "report.md",
     "report.html",
     "tables.tex",
     "results.csv",
+    "sweeps.csv",
     *(f"plots/{p}.png" for p in PLOTS),
 )
 _NESTED = {
@@ -29,6 +30,7 @@ _NESTED = {
     "by_word_count",
     "by_context_count",
     "other_tests",
+    "rescoring",
     "details",
 }
 COLUMNS = [name for name in Row.model_fields if name not in _NESTED]
@@ -46,9 +48,23 @@ def flat_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
     return COLUMNS + others, records
 
 
+def sweep_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
+    own = ["sweep", "setting", "chosen", "too_large", "ratio", "ratio_low", "ratio_high"]
+    records = []
+    for one in results.settings:
+        values = one.sweep, one.label, one.is_chosen, one.is_too_large, one.ratio
+        pairs = zip(own, (*values, *(one.interval or (None, None))), strict=True)
+        records.append(dict(pairs) | one.row.model_dump(include=set(COLUMNS)))
+    return own + COLUMNS, records
+
+
 def render(results: Results, folder: Path, drawn: Path | None = None) -> None:
     """`drawn` keeps plots by their content, since drawing is most of a repeated run's time."""
     write_text(folder / "results.csv", formats.csv_text(*flat_records(results)))
+    if results.settings:
+        write_text(folder / "sweeps.csv", formats.csv_text(*sweep_records(results)))
+    elif _is_table_of_sweeps(folder / "sweeps.csv"):
+        (folder / "sweeps.csv").unlink()
     plots = run_plots(results)
     figures = [
         Figure(f"plots/{name}.png", text, _png(panels, drawn))
@@ -66,6 +82,11 @@ def render(results: Results, folder: Path, drawn: Path | None = None) -> None:
     write_text(folder / "report.md", formats.markdown(content))
     write_text(folder / "report.html", formats.html(content))
     write_text(folder / "tables.tex", formats.latex(content))
+
+
+def _is_table_of_sweeps(path: Path) -> bool:
+    """Earlier releases left that name to the user."""
+    return path.is_file() and b"sweep,setting,chosen," in path.read_bytes()[:100]
 
 
 def _png(panels: list[charts.Panel], drawn: Path | None) -> bytes:

@@ -1,6 +1,7 @@
 """What a run, a training and a history have to show."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from lmduel._util.files import PathLike, replacing
@@ -23,10 +24,11 @@ def run_plots(results: Results) -> dict[str, tuple[str, list[Panel]]]:
     rows = sorted(results.finished, key=lambda row: row.figure("test", measure) or 0)
     if not rows:
         return {}
+    cost = _against(rows, measure, _seconds, "seconds to fit and score")
     plots = {
         "perplexity": (f"Test {name} by model", [_bars(rows, measure)]),
-        "cost": (f"{name.capitalize()} against seconds", [_cost(rows, measure)]),
-    }
+        "cost": (f"{name.capitalize()} against seconds", [cost]),
+    } | _size_plot(results)
     # Both are per token, so they compare only over the same tokens.
     curves = {
         row.name: row.details["curve"] for row in results.finished if row.details.get("curve")
@@ -49,15 +51,31 @@ def _bars(rows: list[Row], measure: Measure) -> Panel:
     return Panel("bars", series, f"test {MEASURE_NAMES[measure]} (lower is better)")
 
 
-def _cost(rows: list[Row], measure: Measure) -> Panel:
+def _seconds(row: Row) -> float:
+    return max((row.fit_seconds or 0) + (row.score_seconds or 0), 1e-3)
+
+
+def _megabytes(row: Row) -> float:
+    return (row.size_bytes or 0) / 1e6
+
+
+def _against(rows: list[Row], measure: Measure, cost: Callable[[Row], float], name: str) -> Panel:
     series = []
     for kind in _KINDS:
         if chosen := [row for row in rows if row.kind == kind]:
-            seconds = [max((r.fit_seconds or 0) + (r.score_seconds or 0), 1e-3) for r in chosen]
             values = [row.figure("test", measure) or 0 for row in chosen]
-            series.append(Series(kind, seconds, values, [row.name for row in chosen]))
-    label = f"test {MEASURE_NAMES[measure]}"
-    return Panel("points", series, "seconds to fit and score", label, log_x=True)
+            names = [row.name for row in chosen]
+            series.append(Series(kind, list(map(cost, chosen)), values, names))
+    return Panel("points", series, name, f"test {MEASURE_NAMES[measure]}", log_x=True)
+
+
+def _size_plot(results: Results) -> dict[str, tuple[str, list[Panel]]]:
+    """With the settings that sweeps passed over."""
+    others = [one.row for one in results.settings if not one.is_chosen]
+    rows = [row for row in (*results.finished, *others) if row.size_bytes and not row.error]
+    measure: Measure = "ppl" if share_tokens(rows) else "bpb"
+    caption = f"{MEASURE_NAMES[measure].capitalize()} against size"
+    return {"size": (caption, [_against(rows, measure, _megabytes, "megabytes")])} if rows else {}
 
 
 def training_curves(curves: dict[str, list[dict[str, Any]]]) -> list[Panel]:

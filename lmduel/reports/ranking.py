@@ -2,10 +2,11 @@
 
 import math
 
+from lmduel._util.sizes import size_text
 from lmduel.harness.results import Results, Row
 from lmduel.reports.document import Table, bits_text, perplexity_text
 
-BEYOND = "beyond sentence"
+BEYOND, WER = "beyond sentence", "test WER"
 
 
 def best_row(results: Results) -> Row | None:
@@ -50,7 +51,9 @@ def _differ_in_context(results: Results) -> bool:
 
 def _context_and_cost_columns(results: Results) -> list[str]:
     context = [BEYOND] if _differ_in_context(results) else []
-    return [*context, "parameters", "seconds"]
+    error_rate = [WER] if results.nbest else []
+    size = ["size"] if any(row.size_bytes for row in results.rows) else []
+    return [*error_rate, *context, "parameters", *size, "seconds"]
 
 
 def _by_perplexity(results: Results) -> Table:
@@ -103,6 +106,8 @@ def _table(
     for row, cells in rows:
         cells[BEYOND] = {None: "unknown", True: "yes", False: "no"}[row.sees_beyond_sentence]
         cells["parameters"] = f"{row.parameters:,}" if row.parameters else ""
+        cells["size"] = size_text(row.size_bytes) if row.size_bytes else ""
+        cells[WER] = "" if row.test_wer is None else f"{row.test_wer:.2%}"
         cells["seconds"] = f"{(row.fit_seconds or 0) + (row.score_seconds or 0):.1f}"
         shown = {"valid": "failed", "test": "failed"} if row.error else cells
         lines.append([row.name, *(shown.get(column, "") for column in columns[1:])])

@@ -39,7 +39,7 @@ class KenlmModel(Model):
 
     settings: KenlmSettings
 
-    def open(self) -> None:
+    def _load(self) -> None:
         self.kenlm = import_kenlm()
         config = self.kenlm.Config()
         config.show_progress, config.arpa_complain = False, self.kenlm.ARPALoadComplain.NONE
@@ -47,6 +47,9 @@ class KenlmModel(Model):
             self.file = self.kenlm.Model(str(self.settings.path), config)
         except (OSError, UnicodeError):
             raise InputError(f"KenLM cannot read {self.settings.path}") from None
+
+    def open(self) -> None:
+        self._load()
         unknown = np.array([word not in self.file for word in self.vocabulary.words])
         self.log_share = np.where(unknown, -math.log(np.count_nonzero(unknown)), 0.0)
         empty = self.kenlm.State()
@@ -74,6 +77,10 @@ class KenlmModel(Model):
         self.file.BeginSentenceWrite(state)
         words, eos = self.vocabulary.words, self.vocabulary.eos
         for word in ids.tolist():
+            if word == len(words):  # before a fragment
+                scores.append(0.0)
+                self.file.NullContextWrite(state)
+                continue
             scores.append(self.file.BaseScore(state, words[word], spare))
             state, spare = spare, state
             if word == eos:
@@ -90,6 +97,9 @@ class KenlmModel(Model):
 
     def distribution(self, history: Ids) -> Floats:
         return self._after(self._read(history[-self.file.order :])[1])
+
+    def longest_context(self) -> int:
+        return self.file.order - 1
 
     def forgets_at_sentence_end(self) -> bool:
         return True

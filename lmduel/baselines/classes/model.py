@@ -98,6 +98,9 @@ class ClassModel(Model):
     def parameters(self) -> int:
         return self.sequence.parameters() + len(self.share)
 
+    def longest_context(self) -> int:
+        return self.sequence.longest_context()
+
     def forgets_at_sentence_end(self) -> bool:
         return True
 

@@ -3,15 +3,21 @@
 p(w | h) = prob(h w) if that n-gram is listed, and backoff(h) p(w | shorter h) if not.
 """
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.compiled import kernel
 from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.model import NgramModel
-from lmduel.baselines.ngrams.trie import Match, Trie, fill_matches
+from lmduel.baselines.ngrams.stepping import step, step_through, step_together
+from lmduel.baselines.ngrams.trie import ABSENT, Match, Trie, fill_matches
 from lmduel.errors import InputError
 from lmduel.model import State, Training
+
+_NO_STATE, _NO_WORD = "that is not a state of this model", "that is not a word of this model"
 
 
 class BackoffModel(NgramModel):
@@ -47,6 +53,90 @@ class BackoffModel(NgramModel):
         over_spans(work, 0, len(ids), 8000)
         return scores
 
+    def distribution(self, history: Ids) -> Floats:
+        match = self.trie.match_rows(self._from_start(history)[None], np.zeros(1, np.int32))
+        return self._distribution_after([n for n in match.contexts[1:, 0].tolist() if n != ABSENT])
+
+    def _distribution_after(self, contexts: list[int]) -> Floats:
+        """From the shortest to the longest. Each overwrites the words that it lists."""
+        trie = self.trie
+        weights = np.exp(np.cumsum([0.0, *self.log_backoff[contexts[::-1]].tolist()]))[::-1]
+        probs = self._unigrams * weights[0]
+        for context, weight in zip(contexts, weights[1:], strict=True):
+            nodes = slice(*trie.first[context : context + 2])
+            probs[trie.words[nodes]] = np.exp(self.log_prob[nodes], dtype=float) * weight
+        return probs[:-1]  # a file may list <s> as a follower
+
+    @cached_property
+    def _unigrams(self) -> Floats:
+        return np.exp(self.log_prob[self.trie.level(1)], dtype=float)
+
+    @cached_property
+    def _suffix(self) -> Ids:
+        return self.trie.suffixes()
+
+    @cached_property
+    def _tables(self) -> tuple[Any, ...]:
+        """What each of the stepping kernels takes first."""
+        trie, eos = self.trie, self.vocabulary.eos
+        return trie.words, trie.first, self._suffix, self.log_prob, self.log_backoff, eos, trie.bos
+
+    @cached_property
+    def _after_bos(self) -> int:
+        eos = self.vocabulary.eos
+        if eos >= 0:
+            return step(*self._tables, 0, eos)[1]
+        return self.trie.bos if self.trie.order > 1 else 0
+
+    def start(self, bos: bool = True) -> int:
+        """A fragment has no context at all."""
+        return self._after_bos if bos else 0
+
+    def state_after(self, history: Ids) -> int:
+        return step_through(*self._tables, self._after_bos, history.astype(np.int32))[1]
+
+    def advance(self, states: Array, words: Ids) -> tuple[Floats, Array]:
+        nodes, words = np.ascontiguousarray(states, np.int32), np.ascontiguousarray(words, np.int32)
+        if nodes.shape != words.shape or not _are_below(nodes, len(self.log_backoff)):
+            raise ValueError(_NO_STATE)
+        if not _are_below(words, len(self.vocabulary)):
+            raise IndexError(_NO_WORD)
+        scores, after = np.empty(len(words)), np.empty(len(words), np.int32)
+
+        def work(low: int, high: int) -> None:
+            at = slice(low, high)
+            step_together(*self._tables, nodes[at], words[at], scores[at], after[at])
+
+        over_spans(work, 0, len(words))
+        return scores, after
+
+    def advance_one(self, state: Any, word: int) -> tuple[float, int]:
+        if not 0 <= state < len(self.log_backoff):
+            raise ValueError(_NO_STATE)
+        if not 0 <= word < len(self.vocabulary.words):
+            raise IndexError(_NO_WORD)
+        return step(*self._tables, int(state), word)
+
+    def distribution_at(self, state: Any) -> Floats:
+        contexts = []
+        while state:
+            contexts.append(state)
+            state = self._suffix[state]
+        return self._distribution_after(contexts[::-1])
+
+    def total_log_prob(self, ids: Ids, bos: bool) -> float:
+        return step_through(*self._tables, self._after_bos if bos else 0, ids)[0]
+
+    def log_probs_of_fragments(self, ids: Ids, starts: Array) -> Floats:
+        """All lines advance side by side."""
+        scores, at, ends = np.empty(len(ids)), starts[:-1], starts[1:]
+        states = np.zeros(len(at), np.int32)
+        while (goes_on := at < ends).any():
+            at, ends = at[goes_on], ends[goes_on]
+            scores[at], states = self.advance(states[goes_on], ids[at])
+            at += 1
+        return scores
+
     def state(self) -> State:
         return self.trie.state() | {"log_prob": self.log_prob, "log_backoff": self.log_backoff}
 
@@ -56,6 +146,11 @@ class BackoffModel(NgramModel):
 
     def parameters(self) -> int:
         return len(self.trie) - 2 + int(np.count_nonzero(self.log_backoff[1:]))
+
+
+def _are_below(values: Ids, limit: int) -> bool:
+    """And not negative. Kernels check no bounds."""
+    return bool(values.view(np.uint32).max(initial=0) < limit)
 
 
 @kernel

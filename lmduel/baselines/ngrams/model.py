@@ -40,10 +40,13 @@ class NgramModel(Model):
         return scores
 
     def distribution(self, history: Ids) -> Floats:
-        recent = [self.vocabulary.bos, *history[-self.trie.order :].tolist()]
-        while self.vocabulary.eos in recent:
-            recent = [self.vocabulary.bos, *recent[recent.index(self.vocabulary.eos) + 1 :]]
-        return np.exp(self.score(self.trie.match_every_word(np.array(recent, np.int32))))
+        return np.exp(self.score(self.trie.match_every_word(self._from_start(history))))
+
+    def _from_start(self, history: Ids) -> Ids:
+        return np.array([self.vocabulary.bos, *self.relevant(history).tolist()], np.int32)
+
+    def longest_context(self) -> int:
+        return self.trie.order - 1
 
     def forgets_at_sentence_end(self) -> bool:
         return True

@@ -73,7 +73,9 @@ class Trie:
         parents, words = np.ascontiguousarray(parents), np.ascontiguousarray(words)
 
         def search(low: int, high: int) -> None:
-            _search(self.words, self.first, parents[low:high], words[low:high], nodes[low:high])
+            search_children(
+                self.words, self.first, parents[low:high], words[low:high], nodes[low:high]
+            )
 
         over_spans(search, 0, len(words))
         return nodes
@@ -107,7 +109,10 @@ class Trie:
         kept_before = np.zeros(len(self) + 1, np.int32)
         np.cumsum(keep, out=kept_before[1:])
         first = kept_before[self.first[np.append(keep[: len(self.first) - 1], True)]]
-        return Trie(self.words[keep], first, kept_before[self.bounds].astype(np.int64))
+        bounds = kept_before[self.bounds].astype(np.int64)
+        while len(bounds) > 3 and bounds[-1] == bounds[-2]:  # an order that has lost them all
+            bounds = bounds[:-1]
+        return Trie(self.words[keep], first[: bounds[-2] + 1], bounds)
 
     def match_text(self, ids: Ids, low: int, high: int, eos: int) -> Match:
         """Match the events `low` to `high` of a text."""
@@ -140,7 +145,7 @@ class Trie:
 
 
 @kernel
-def _search(words: Ids, first: Ids, parents: Ids, wanted: Ids, found: Ids) -> None:
+def search_children(words: Ids, first: Ids, parents: Ids, wanted: Ids, found: Ids) -> None:
     """Binary searches that advance in step, so that their cache misses overlap.
 
     Each stops at a window of words, which are then compared all at once.
@@ -202,7 +207,7 @@ def fill_matches(
                 contexts[length, at] = bos if length == 1 else ABSENT
             # An n-gram whose suffix is absent is absent too; the shift gives ABSENT or 0.
             worth_searching[at] = contexts[length, at] | (ngrams[length - 1, at] >> 31)
-        _search(words, first, worth_searching, text, ngrams[length])
+        search_children(words, first, worth_searching, text, ngrams[length])
 
 
 @kernel

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from lmduel._util.files import PathLike
+from lmduel._util.sizes import parse_size
 from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError, first_problem
 from lmduel.harness.specs.spec import Spec, mixture, parse
@@ -29,10 +30,15 @@ class SuiteRow(Strict):
     name: str = ""
     model: str | None = None
     sweep: dict[str, list[Any]] = {}
+    max_size: str | int | None = None  # of the setting that a sweep may choose
     mix: list[str] = []  # names of earlier rows, or specs
     weights: Literal["tuned", "bins", "context"] | list[float] = "tuned"
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     published: dict[Literal["train", "valid", "test"], float] = {}
+
+    @property
+    def max_bytes(self) -> int | None:
+        return None if self.max_size is None else parse_size(self.max_size, "max_size")
 
 
 class Suite(Strict):
@@ -56,6 +62,8 @@ class Suite(Strict):
                 raise InputError(f"the row '{name}' needs either model or mix")
             if (row.weights != "tuned" and not row.mix) or (row.sweep and row.mix):
                 raise InputError(f"the row '{name}': weights go with mix, and sweep with model")
+            if row.max_bytes and not row.sweep:
+                raise InputError(f"the row '{name}': max_size goes with sweep")
             if name in rows:
                 raise InputError(f"two rows are named {name}")
             first = {key: values[0] for key, values in row.sweep.items() if values}

@@ -12,7 +12,7 @@ from lmduel._util.arrays import Floats, Ids
 from lmduel._util.memory import require_memory
 from lmduel._util.tensorfile import refusing_damage
 from lmduel.corpora.vocabulary import Vocabulary
-from lmduel.model import Kind, Model, Settings, State, Training
+from lmduel.model import ONE_AT_A_TIME, Kind, Model, Settings, State, Training
 from lmduel.neural.family import NeuralModel
 
 if TYPE_CHECKING:
@@ -85,14 +85,16 @@ class Adapted(Model):
 
         # What a last segment teaches is never used, and most lines are one segment.
         learns = len(self.base.network.segments(0, len(ids), SEGMENT)) > 1
-        return self._new_reading(learns).log_probs(ids)
+        with ONE_AT_A_TIME:
+            return self._new_reading(learns).log_probs(ids)
 
     def distribution(self, history: Ids) -> Floats:
-        reading, self._last = self._last, None  # an interrupted reading is of no use
-        if not (reading and reading.can_continue_to(history)):
-            reading = self._new_reading()
-        probs = reading.distribution(history)
-        self._last = reading
+        with ONE_AT_A_TIME:
+            reading, self._last = self._last, None  # an interrupted reading is of no use
+            if not (reading and reading.can_continue_to(history)):
+                reading = self._new_reading()
+            probs = reading.distribution(history)
+            self._last = reading
         return probs
 
     def state(self) -> State:

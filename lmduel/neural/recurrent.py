@@ -1,0 +1,43 @@
+"""A network read word by word. States carry its hidden state, so that nothing is read twice."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lmduel._util.arrays import Array, Floats, Ids
+from lmduel.model import ONE_AT_A_TIME, as_states
+from lmduel.neural.family import NeuralModel
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Carried:
+    history: bytes
+    hidden_state: "list[Tensor]" = field(compare=False, repr=False)
+    features: "Tensor" = field(compare=False, repr=False)  # what the output layer is given next
+
+
+class RecurrentModel(NeuralModel):
+    def state_after(self, history: Ids) -> Carried:
+        return self._read(history.astype(np.int32), 0, [])
+
+    def advance(self, states: Array, words: Ids) -> tuple[Floats, Array]:
+        if not len(words):
+            return np.empty(0), states
+        scores = self.network.log_probs_after([state.features for state in states], words)
+        after = []
+        for state, word in zip(states, words, strict=True):
+            history = np.append(np.frombuffer(state.history, np.int32), word)
+            after.append(self._read(history, len(history), state.hidden_state))
+        return scores, as_states(after)
+
+    def distribution_at(self, state: Any) -> Floats:
+        return self.network.distribution_after(state.features)
+
+    def _read(self, history: Ids, start: int, hidden_state: "list[Tensor]") -> Carried:
+        with ONE_AT_A_TIME:
+            features = self.network.features_after(history, start, hidden_state)
+            return Carried(history.tobytes(), self.network.hidden_state, features)
