@@ -20,6 +20,7 @@ from lmduel.corpora.vocabulary import Vocabulary
 HIGHEST_ORDER = 64
 Kind = Literal["classical", "neural", "mixture"]
 State = dict[str, Array]
+States = Sequence[Any] | Array
 NO_WORDS: Ids = np.empty(0, np.int32)
 ONE_AT_A_TIME = threading.RLock()
 """Held while a model that may keep a hidden state between calls is at work."""
@@ -204,7 +205,7 @@ class Model(ABC):
     def state_after(self, history: Ids) -> Hashable:
         return self.relevant(history).astype(np.int32).tobytes()
 
-    def advance(self, states: Array, words: Ids) -> tuple[Floats, Array]:
+    def advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         """The log-probability of each word in its state, and the states after them."""
         pairs = list(zip(states, words, strict=True))
         lines = [np.append(np.frombuffer(state, np.int32), word) for state, word in pairs]
@@ -216,7 +217,7 @@ class Model(ABC):
             scores = self._from_distributions(states, words)
         return scores, as_states(map(self.state_after, lines))
 
-    def _from_distributions(self, states: Array, words: Ids) -> Floats:
+    def _from_distributions(self, states: States, words: Ids) -> Floats:
         queries: dict[Hashable, list[int]] = {}
         for query, state in enumerate(states):
             queries.setdefault(state, []).append(query)

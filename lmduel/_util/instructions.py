@@ -48,3 +48,19 @@ def trailing_zeros(typing: Any, value: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing: Any, values: Any, place: Any) -> Any:
+    """Start to load values[place] into the cache, without waiting for it."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, number = (
+            _pointer(context, builder, signature, arguments, ir.IntType(8)),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, number(0), number(3), number(1)])  # read, keep, data
+
+    return types.void(values, types.int64), build

@@ -1,6 +1,7 @@
 """Run kernels side by side."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -11,6 +12,8 @@ import numba
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_this_thread = threading.local()
 
 
 def thread_count() -> int:
@@ -31,7 +34,7 @@ def in_threads(
     ahead: int | None = None,
 ) -> Iterator[Result]:
     """`map` on all cores, or on other workers; in order, with at most `ahead` results waiting."""
-    with nullcontext(workers) if workers else ThreadPoolExecutor(thread_count()) as pool:
+    with nullcontext(workers) if workers else _pool() as pool:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
@@ -39,6 +42,13 @@ def in_threads(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def _pool() -> Executor:
+    """It has all the cores, so its threads start no more."""
+    return ThreadPoolExecutor(
+        thread_count(), initializer=setattr, initargs=(_this_thread, "is_pooled", True)
+    )
 
 
 def spans(start: int, stop: int, size: int) -> list[tuple[int, int]]:
@@ -51,7 +61,7 @@ def over_spans(
     """Call `work(low, high)` on each piece of a range, on all cores."""
     pieces = spans(start, stop, size)
     helpers = min(thread_count(), len(pieces)) - 1
-    if helpers < 1:
+    if helpers < 1 or getattr(_this_thread, "is_pooled", False):
         return [work(*piece) for piece in pieces]
     waiting, results = deque(pieces), {}
 

@@ -17,7 +17,7 @@ from lmduel.errors import InputError
 LineEnds = Literal["any", "usual", "verbatim"]
 """What a lone CR is: a line's end; a space, unless most lines end so; or a character as any."""
 
-CHUNK_CHARACTERS, _CHUNK_LINES = 1 << 21, 1 << 15
+CHUNK_CHARACTERS, _CHUNK_LINES = 1 << 20, 1 << 15
 _MOST_NAMED = 5
 _MOST_UNREADABLE = 100_000  # records at the start of a table
 

@@ -4,11 +4,11 @@ The corpus's options come first, and what they leave is the text. A row may then
 into pieces of its own.
 """
 
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -103,18 +103,21 @@ class Tokenizer:
         self, source: Source, encoding: str, column: str | None, by_line: bool = False
     ) -> Iterator[Tokens]:
         """What `read` gives, some sentences at a time. Each batch numbers its own words."""
+        reads = self.batch_reads(source, encoding, column, by_line)
+        return in_threads(operator.call, reads, ahead=_BATCHES_AHEAD)
+
+    def batch_reads(
+        self, source: Source, encoding: str, column: str | None, by_line: bool
+    ) -> Iterator[Callable[[], Tokens]]:
+        """For each batch, the work of reading it, which any thread may do."""
         texts = self._documents(source, encoding, column, by_line)
         if self.sentences == "none" and self.pieces:  # a stream is cut into pieces as one line
-            yield self.read_documents(texts)
+            yield partial(self.read_documents, texts)
             return
-        parts = batches(texts, keeps_paragraphs=self.sentences == "prose")
-        read_documents = self._reader_for(first := next(parts, []))
-
-        def read(batch: list[Document]) -> Tokens:
-            tokens = read_documents(batch)
-            return replace(tokens, documents=tokens.documents + (batch[0].number if batch else 0))
-
-        yield from in_threads(read, chain([first], parts), ahead=_BATCHES_AHEAD)
+        read_documents = None
+        for batch in batches(texts, keeps_paragraphs=self.sentences == "prose"):
+            read_documents = read_documents or self._reader_for(batch)
+            yield partial(_read_batch, read_documents, batch)
 
     def _reader_for(self, start: Iterable[Document]) -> Callable[[Iterable[Document]], Tokens]:
         return self.read_documents
@@ -190,7 +193,7 @@ class Tokenizer:
                 document = replace(document, chunks=self._subwords(document.chunks))
             parts.append(scanner.scan(document))
         tokens = Tokens.of_documents(scanner.table.words(), parts)
-        if self.composes and not self.definition and not are_composed(tokens.words):
+        if self.composes and not self.definition and not are_composed([scanner.table.text()]):
             tokens = tokens.respell([[composed(word)] for word in tokens.words[len(MARKERS) :]])
         rules = rules_of(self.language, self.version)
         if self.name in ("words", "news"):
@@ -237,6 +240,11 @@ class Tokenizer:
             text = text.lower() if self.lowercase else text
             lines = [" ".join(line.split()) for line in text.replace(BOM, "").split("\n")]
             yield "\n".join(map(" ".join, subwords.cut(lines)))
+
+
+def _read_batch(read: Callable[[Iterable[Document]], Tokens], batch: list[Document]) -> Tokens:
+    tokens = read(batch)
+    return replace(tokens, documents=tokens.documents + batch[0].number)
 
 
 def _with_version(stored: dict[str, Any]) -> dict[str, Any]:

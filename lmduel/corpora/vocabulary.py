@@ -87,7 +87,7 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.words)
 
-    @property
+    @cached_property
     def eos(self) -> int:
         """The id of `</s>`, or -1 for text that is one stream."""
         return -1 if self.tokenizer.sentences == "none" else EOS
@@ -123,7 +123,7 @@ class Vocabulary:
         Another tool's model may have decomposed words, which composed text must still find.
         """
         ids = self.lookup(words)
-        if self.tokenizer.composes and self.tokenizer.kind == "whitespace":
+        if self.tokenizer.composes and self.tokenizer.kind == "whitespace" and not ids.all():
             unknown = np.flatnonzero(ids == UNK)
             missed = [words[at] for at in unknown.tolist()]
             if not (self._is_composed and are_composed(missed)):

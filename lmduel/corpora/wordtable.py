@@ -31,7 +31,10 @@ class WordTable:
         return self.spelling[: self.starts[self.size]].tobytes()
 
     def words(self) -> list[str]:
-        return self._spelt().decode().split(" ")[:-1]
+        return self.text().split(" ")[:-1]
+
+    def text(self) -> str:
+        return self._spelt().decode()
 
     def most_bytes(self) -> int:
         """In any one word."""

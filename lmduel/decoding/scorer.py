@@ -7,19 +7,22 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array, Floats
+from lmduel._util.threads import in_threads, thread_count
+from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.corpora.documents import Document, has_several_files, one_line
 from lmduel.corpora.reader import Reader
 from lmduel.corpora.sources import Source, name_of
-from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS
+from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.decoding.scoring import Context, Score
 from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
-from lmduel.model import NO_WORDS, Model, as_states
+from lmduel.model import NO_WORDS, Model, States
 
 _LN_10 = math.log(10)
 
@@ -61,66 +64,79 @@ class Scorer:
         if context == "text" and not forgets and model.longest_context() is None:
             yield self.whole(text, context, encoding, column)
             return
-        before, events, has_documents = NO_WORDS, None, has_several_files(text, encoding)
-        for tokens in self.reader(context).read_batches(text, encoding, column, context != "text"):
-            if not len(tokens):
-                continue
-            score = self.charged(Score.of(model, tokens, context, before))
-            if events is None:
-                events, has_documents = 0, has_documents or bool(tokens.documents.any())
-            else:
-                progress.report(f"scoring: {events:,} tokens")
-            events += score.tokens
-            if context == "text" and not forgets:
-                before = model.relevant(np.concatenate([before, score.events]))
-            yield replace(score, has_documents=has_documents)
-        if events is None:
+        how = text, encoding, column, context != "text"
+        if context == "text" and not forgets:
+            scores = self._one_after_another(self.reader(context).read_batches(*how))
+        elif isinstance(model, NgramModel):  # a core takes a batch all the way
+            reads = self.reader(context).batch_reads(*how)
+            scores = in_threads(
+                lambda read: Score.of(model, read(), context), reads, ahead=thread_count() + 1
+            )
+        else:
+            parts = self.reader(context).read_batches(*how)
+            scores = (Score.of(model, tokens, context) for tokens in parts)
+        scores = (one for one in scores if len(one.text))
+        if (first := next(scores, None)) is None:
             raise _no_text(text)
+        has_documents = has_several_files(text, encoding) or bool(first.text.documents.any())
+        yield replace(self.charged(first), has_documents=has_documents)
+        events = first.tokens
+        del first
+        for one in scores:
+            progress.report(f"scoring: {events:,} tokens")
+            events += one.tokens
+            yield replace(self.charged(one), has_documents=has_documents)
+
+    def _one_after_another(self, parts: Iterator[Tokens]) -> Iterator[Score]:
+        before = NO_WORDS
+        for tokens in parts:
+            yield (score := Score.of(self.model, tokens, "text", before))
+            before = self.model.relevant(np.concatenate([before, score.events]))
 
     def log10_prob(self, sentence: str, bos: bool, eos: bool) -> float:
         vocabulary = self.vocabulary
-        words = vocabulary.plain_words(sentence)
-        if words is None:
-            reader = replace(vocabulary.reader, sentences="every-line")
-            line = one_line(sentence).replace("\n", " ").replace("\r", " ")
-            tokens = reader.read_documents([Document.of_record("the sentence", line)])
-            words = tokens.sentences()[0]
-            ids = vocabulary.match(words).tolist()
-        else:
-            find = vocabulary.index.get
-            ids = [find(word, UNK) for word in words]
-        charge = 0.0
-        if UNK in ids and self._charge:
-            charge = self._charge * (ids.count(UNK) - sum(map(words.count, self._spared)))
+        plain = vocabulary.plain_words(sentence)
+        words = self._tokens_of(sentence) if plain is None else plain
         if eos and vocabulary.eos >= 0:
-            ids.append(vocabulary.eos)
-        if not ids:
+            words.append("</s>")
+        if not words:
             return 0.0
-        return (self.model.total_log_prob(np.array(ids, np.int32), bos) + charge) / _LN_10
+        if plain is None:
+            ids = vocabulary.match(words).tolist()
+        else:  # for so few words a dictionary is faster
+            ids = list(map(vocabulary.index.get, words, repeat(UNK)))
+        total = self.model.total_log_prob(np.array(ids, np.int32), bos)
+        if UNK in ids:
+            total += self._charge * (ids.count(UNK) - sum(map(words.count, self._spared)))
+        return total / _LN_10
+
+    def _tokens_of(self, sentence: str) -> list[str]:
+        reader = replace(self.vocabulary.reader, sentences="every-line")
+        line = one_line(sentence).replace("\n", " ")
+        if not reader.is_verbatim:
+            line = line.replace("\r", " ")
+        return reader.read_documents([Document.of_record("the sentence", line)]).sentences()[0]
 
     def advance_one(self, state: Hashable, word: str) -> tuple[float, Hashable]:
         number = self.vocabulary.index.get(word)
         if not number:
-            number = int(self._ids([word])[0]) if not word.isascii() or self._folds else UNK
+            number = int(self._ids([word])[0]) if self._folds or not word.isascii() else UNK
         step = self.model.advance_one(state, number)
         if number != UNK or word in self._spared:
             return step
         return step[0] + self._charge, step[1]
 
-    def advance(
-        self, states: Sequence[Hashable] | Array, words: Sequence[str] | Array
-    ) -> tuple[Floats, Array]:
+    def advance(self, states: States, words: Sequence[str] | Array) -> tuple[Floats, Array]:
         if len(states) != len(words):
             raise InputError(f"advance got {len(states):,} states and {len(words):,} words")
-        listed = words.tolist() if isinstance(words, np.ndarray) else list(words)
+        listed = words if isinstance(words, list) else list(words)
         ids = self._ids(listed)
-        given = states if isinstance(states, np.ndarray) else as_states(states)
-        scores, after = self.model.advance(given, ids)
-        unknown = np.flatnonzero(ids == UNK)
-        if self._spared:
-            unknown = unknown[[listed[at] not in self._spared for at in unknown.tolist()]]
-        if len(unknown):
-            scores[unknown] += self._charge
+        scores, after = self.model.advance(states, ids)
+        if not ids.all() and self._charge:
+            is_charged = ids == UNK
+            if self._spared:
+                is_charged &= ~np.isin(listed, self._spared)
+            scores[is_charged] += self._charge
         return scores, after
 
     @cached_property

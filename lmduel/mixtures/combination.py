@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
-from lmduel.model import Model, Scored, as_states
+from lmduel.model import Model, Scored, States, as_states
 
 
 class Combination(Model):
@@ -60,7 +60,7 @@ class Combination(Model):
         states = (part.state_after(self.as_parts_see(history)) for part in self.parts)
         return self._recent(history).tobytes(), *states
 
-    def advance(self, states: Array, words: Ids) -> tuple[Floats, Array]:
+    def advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         recent = [np.frombuffer(state[0], np.int32) for state in states]
         steps = [
             part.advance(as_states(state[at] for state in states), self.as_parts_see(words))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
-from lmduel.model import ONE_AT_A_TIME, as_states
+from lmduel.model import ONE_AT_A_TIME, States, as_states
 from lmduel.neural.family import NeuralModel
 
 if TYPE_CHECKING:
@@ -24,9 +24,9 @@ class RecurrentModel(NeuralModel):
     def state_after(self, history: Ids) -> Carried:
         return self._read(history.astype(np.int32), 0, [])
 
-    def advance(self, states: Array, words: Ids) -> tuple[Floats, Array]:
+    def advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         if not len(words):
-            return np.empty(0), states
+            return np.empty(0), as_states([])
         scores = self.network.log_probs_after([state.features for state in states], words)
         after = []
         for state, word in zip(states, words, strict=True):

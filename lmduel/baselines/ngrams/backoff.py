@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
-from lmduel._util.compiled import kernel
+from lmduel._util.compiled import inlined, kernel
+from lmduel._util.instructions import prefetch
 from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.baselines.ngrams.stepping import step, step_through, step_together
 from lmduel.baselines.ngrams.trie import ABSENT, Match, Trie, fill_matches
 from lmduel.errors import InputError
-from lmduel.model import State, Training
+from lmduel.model import State, States, Training
 
-_NO_STATE, _NO_WORD = "that is not a state of this model", "that is not a word of this model"
+_NOT_OURS = "a state or a word is not one of this model's"
 
 
 class BackoffModel(NgramModel):
@@ -64,7 +65,7 @@ class BackoffModel(NgramModel):
         probs = self._unigrams * weights[0]
         for context, weight in zip(contexts, weights[1:], strict=True):
             nodes = slice(*trie.first[context : context + 2])
-            probs[trie.words[nodes]] = np.exp(self.log_prob[nodes], dtype=float) * weight
+            probs.put(trie.words[nodes], np.exp(self.log_prob[nodes].astype(float)) * weight)
         return probs[:-1]  # a file may list <s> as a follower
 
     @cached_property
@@ -93,28 +94,20 @@ class BackoffModel(NgramModel):
         return self._after_bos if bos else 0
 
     def state_after(self, history: Ids) -> int:
-        return step_through(*self._tables, self._after_bos, history.astype(np.int32))[1]
+        return step_through(*self._tables, self._after_bos, history.astype(np.int32))
 
-    def advance(self, states: Array, words: Ids) -> tuple[Floats, Array]:
+    def advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         nodes, words = np.ascontiguousarray(states, np.int32), np.ascontiguousarray(words, np.int32)
-        if nodes.shape != words.shape or not _are_below(nodes, len(self.log_backoff)):
-            raise ValueError(_NO_STATE)
-        if not _are_below(words, len(self.vocabulary)):
-            raise IndexError(_NO_WORD)
         scores, after = np.empty(len(words)), np.empty(len(words), np.int32)
-
-        def work(low: int, high: int) -> None:
-            at = slice(low, high)
-            step_together(*self._tables, nodes[at], words[at], scores[at], after[at])
-
-        over_spans(work, 0, len(words))
+        if nodes.shape != words.shape or not step_together(
+            *self._tables, nodes, words, scores, after
+        ):
+            raise ValueError(_NOT_OURS)
         return scores, after
 
     def advance_one(self, state: Any, word: int) -> tuple[float, int]:
-        if not 0 <= state < len(self.log_backoff):
-            raise ValueError(_NO_STATE)
-        if not 0 <= word < len(self.vocabulary.words):
-            raise IndexError(_NO_WORD)
+        if not (0 <= state < len(self.log_backoff) and 0 <= word < len(self.vocabulary.words)):
+            raise ValueError(_NOT_OURS)
         return step(*self._tables, int(state), word)
 
     def distribution_at(self, state: Any) -> Floats:
@@ -125,7 +118,11 @@ class BackoffModel(NgramModel):
         return self._distribution_after(contexts[::-1])
 
     def total_log_prob(self, ids: Ids, bos: bool) -> float:
-        return step_through(*self._tables, self._after_bos if bos else 0, ids)[0]
+        trie = self.trie
+        start = trie.bos if bos else ABSENT
+        return _score_line(
+            trie.words, trie.first, self.log_prob, self.log_backoff, trie.order, start, ids
+        )
 
     def log_probs_of_fragments(self, ids: Ids, starts: Array) -> Floats:
         """All lines advance side by side."""
@@ -148,17 +145,12 @@ class BackoffModel(NgramModel):
         return len(self.trie) - 2 + int(np.count_nonzero(self.log_backoff[1:]))
 
 
-def _are_below(values: Ids, limit: int) -> bool:
-    """And not negative. Kernels check no bounds."""
-    return bool(values.view(np.uint32).max(initial=0) < limit)
-
-
 @kernel
 def _back_off(
     log_prob: Array, log_backoff: Array, contexts: Ids, ngrams: Ids, scores: Floats
 ) -> None:
     """Without branches, so that the cache misses of many queries overlap."""
-    longest = np.empty(len(scores), np.int32)
+    longest, paid = np.empty(len(scores), np.int32), np.empty(len(scores), np.int32)
     for query in range(len(scores)):
         longest[query], scores[query] = ngrams[0, query], 0
     for length in range(1, len(ngrams)):
@@ -166,9 +158,17 @@ def _back_off(
             ngram = ngrams[length, query]
             longest[query] = max(longest[query], ngram)
             # Node 0, whose weight is 1, stands in where there is nothing to pay.
-            scores[query] += log_backoff[np.uint32(max(contexts[length, query], 0) & (ngram >> 31))]
+            paid[query] = max(contexts[length, query], 0) & (ngram >> 31)
+        _add_at(log_backoff, paid, scores)
+    _add_at(log_prob, longest, scores)
+
+
+@inlined
+def _add_at(values: Array, nodes: Ids, scores: Floats) -> None:
+    for node in nodes:
+        prefetch(values, node)
     for query in range(len(scores)):
-        scores[query] += log_prob[np.uint32(longest[query])]
+        scores[query] += values[np.uint32(nodes[query])]
 
 
 @kernel
@@ -195,3 +195,17 @@ def _score_text(
         _back_off(log_prob, log_backoff, contexts, ngrams, block[: stop - start + lead])
         for at in range(stop - start):
             scores[start + at] = block[lead + at]
+
+
+@kernel
+def _score_line(
+    words: Ids, first: Ids, log_prob: Array, log_backoff: Array, order: int, start: int, ids: Ids
+) -> float:
+    matches, scores = np.empty((2, order, len(ids)), np.int32), np.empty(len(ids))
+    fill_matches(words, first, ids, -1, start, matches[0], matches[1])
+    for length in range(order):  # so few that all their cache misses can overlap
+        for at in range(len(ids)):
+            prefetch(log_backoff, matches[0, length, at])
+            prefetch(log_prob, matches[1, length, at])
+    _back_off(log_prob, log_backoff, matches[0], matches[1], scores)
+    return scores.sum()

@@ -4,6 +4,7 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.compiled import bare_kernel, inlined, kernel
+from lmduel._util.instructions import prefetch
 from lmduel.baselines.ngrams.trie import ABSENT, search_children
 
 _BLOCK = 1024
@@ -36,10 +37,15 @@ def step(
 ) -> tuple[float, int]:
     total, ngram = 0.0, word + 1
     while state:
+        prefetch(suffix, state)
+        prefetch(log_backoff, state)
         low, high = first[state], first[state + 1]
         size = min(high - low, word + 1)
+        prefetch(log_prob, low)
         while size > 1:
             half = size >> 1
+            prefetch(words, low + (half >> 1))
+            prefetch(words, low + half + (half >> 1))
             low += half * (words[np.uint64(low + half)] <= word)
             size -= half
         if size and words[low] == word:
@@ -61,14 +67,10 @@ def step_through(
     bos: int,
     state: int,
     ids: Ids,
-) -> tuple[float, int]:
-    total = 0.0
+) -> int:
     for word in ids:
-        score, state = step(
-            words, first, suffix, log_prob, log_backoff, eos, bos, state, np.int64(word)
-        )
-        total += score
-    return total, state
+        _, state = step(words, first, suffix, log_prob, log_backoff, eos, bos, state, int(word))
+    return state
 
 
 @kernel
@@ -84,8 +86,11 @@ def step_together(
     wanted: Ids,
     scores: Floats,
     new_states: Ids,
-) -> None:
-    """Many searches at once, so that their cache misses overlap."""
+) -> bool:
+    """Many searches at once, so that their cache misses overlap. False if any is out of bounds."""
+    for at in range(len(wanted)):
+        if not (0 <= states[at] < len(log_backoff) and 0 <= wanted[at] < bos - 1):
+            return False
     lanes = np.empty((4, _BLOCK), np.int32)
     query, context, word, found = lanes[0], lanes[1], lanes[2], lanes[3]
     for low in range(0, len(wanted), _BLOCK):
@@ -98,6 +103,10 @@ def step_together(
             asked, searching = searching, 0
             search_children(words, first, context[:asked], word[:asked], found)
             for lane in range(asked):
+                prefetch(log_prob, found[lane])
+                prefetch(suffix, context[lane])
+                prefetch(log_backoff, context[lane])
+            for lane in range(asked):
                 place, node = np.uint32(query[lane]), np.uint32(context[lane])
                 is_absent, shorter = found[lane] == ABSENT, suffix[node]
                 new_states[place] = max(new_states[place], found[lane])
@@ -106,6 +115,8 @@ def step_together(
                 searching += is_absent & (shorter > 0)
         for at in range(low, high):
             scores[at] += log_prob[np.uint32(new_states[at])]
+            prefetch(first if new_states[at] < len(log_backoff) else suffix, new_states[at])
         for at in range(low, high):
             ngram = new_states[at]
             new_states[at] = _state_after(first, suffix, log_backoff, eos, bos, wanted[at], ngram)
+    return True

@@ -1,13 +1,14 @@
 """N-grams as one sorted tree in flat arrays, and look-ups in it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lmduel._util.arrays import Array, Ids
 from lmduel._util.compiled import kernel
-from lmduel._util.instructions import WINDOW, matching_bits, trailing_zeros
+from lmduel._util.instructions import WINDOW, matching_bits, prefetch, trailing_zeros
 from lmduel._util.threads import over_spans
 from lmduel.model import State
 
@@ -48,11 +49,11 @@ class Trie:
     def __len__(self) -> int:
         return len(self.words)
 
-    @property
+    @cached_property
     def order(self) -> int:
         return len(self.bounds) - 2
 
-    @property
+    @cached_property
     def bos(self) -> int:
         """The node of `<s>`."""
         return int(self.bounds[2]) - 1
@@ -155,7 +156,7 @@ def search_children(words: Ids, first: Ids, parents: Ids, wanted: Ids, found: Id
         for at in range(len(words)):
             padded[at] = words[at]
         words = padded
-    lanes = np.empty((5, _LANES), np.uint32)
+    lanes = np.empty((5, min(_LANES, len(wanted))), np.uint32)
     query, start, size, target, waiting = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
     one, last_window = np.uint32(1), np.uint32(len(words) - WINDOW)
     for block in range(0, len(wanted), _LANES):
@@ -164,27 +165,24 @@ def search_children(words: Ids, first: Ids, parents: Ids, wanted: Ids, found: Id
             found[np.uint64(at)], query[asked] = ABSENT, at
             asked += np.uint64(parents[np.uint64(at)] >= 0)
         for lane in range(asked):
+            prefetch(first, parents[query[lane]])
+        for lane in range(asked):
             parent, word = np.uint32(parents[query[lane]]), np.uint32(wanted[query[lane]])
             # Children are different and sorted, so word w is among the first w + 1.
             count = min(np.uint32(first[parent + one] - first[parent]), np.uint32(word + one))
-            start[lane], size[lane], target[lane], waiting[active] = (
-                first[parent],
-                count,
-                word,
-                lane,
-            )
+            start[lane], size[lane], target[lane] = first[parent], count, word
+            waiting[active] = lane
             active += np.uint64(count > WINDOW)
+            prefetch(words, start[lane] + (count >> one))
         while active:
             searching, active = active, np.uint64(0)
             for turn in range(searching):
                 which = waiting[turn]
-                half = size[which] >> one
-                start[which] += half * np.uint32(
-                    words[start[which] + half] <= np.int32(target[which])
-                )
-                size[which] -= half
-                waiting[active] = which
-                active += np.uint64(size[which] > WINDOW)
+                low, half = start[which], size[which] >> one
+                low += half * np.uint32(words[low + half] <= np.int32(target[which]))
+                left = size[which] - half
+                start[which], size[which], waiting[active] = low, left, which
+                active += np.uint64(left > WINDOW)
         for lane in range(asked):
             low = min(start[lane], last_window)
             equal = matching_bits(words, low, np.int32(target[lane])) >> (start[lane] - low)
