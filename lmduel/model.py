@@ -234,9 +234,3 @@ class Model(ABC):
     def distribution_at(self, state: Any) -> Floats:
         with ONE_AT_A_TIME:
             return self.distribution(np.frombuffer(state, np.int32).copy())
-
-    def total_log_prob(self, ids: Ids, bos: bool) -> float:
-        """Of one line; override it where a call can be made cheap."""
-        if bos:
-            return float(np.sum(self.log_probs(ids)))
-        return float(self.log_probs(np.insert(ids, 0, self.before_fragment))[1:].sum())

@@ -101,7 +101,7 @@ class Vocabulary:
         return dict(zip(self.words, range(len(self.words)), strict=True))
 
     @cached_property
-    def _table(self) -> WordTable:
+    def table(self) -> WordTable:
         return WordTable(self.words)
 
     @cached_property
@@ -136,7 +136,7 @@ class Vocabulary:
             name = self.index[NAME]
             found = (self.index.get(w.lower(), UNK if w == w.lower() else name) for w in words)
             return np.fromiter(found, np.int32, len(words))
-        return self._table.find(words)
+        return self.table.find(words)
 
     def as_written(self, tokens: Tokens) -> Tokens:
         """The tokens with the case and the names that this vocabulary gives them."""
@@ -161,12 +161,12 @@ class Vocabulary:
         """The events of an unfinished sentence."""
         return self.events(self.reader.unfinished(text))
 
-    def plain_words(self, line: str) -> list[str] | None:
-        """What the reader would make of a line, where splitting it is all that there is to do."""
-        is_plain = self._only_splits and line.isprintable() and "s>" not in line
+    def plain_line(self, line: str) -> str | None:
+        """The line, if splitting it at its spaces is all that is left for the reader to do."""
+        is_plain = self._only_splits and line.isprintable() and "<" not in line
         if not (is_plain and (line.isascii() or are_composed([line]))):
             return None
-        return (line.lower() if self.tokenizer.lowercase else line).split()
+        return line.lower() if self.tokenizer.lowercase else line
 
     @cached_property
     def _only_splits(self) -> bool:

@@ -7,21 +7,22 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array, Floats
 from lmduel._util.threads import in_threads, thread_count
+from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.corpora.documents import Document, has_several_files, one_line
 from lmduel.corpora.reader import Reader
 from lmduel.corpora.sources import Source, name_of
-from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS, Tokens
+from lmduel.corpora.tokens import EOS, UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.decoding.scoring import Context, Score
 from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
+from lmduel.evaluation import log10_total
 from lmduel.model import NO_WORDS, Model, States
 
 _LN_10 = math.log(10)
@@ -30,6 +31,7 @@ _LN_10 = math.log(10)
 class Scorer:
     def __init__(self, model: Model) -> None:
         self.model, self.vocabulary = model, model.vocabulary
+        self._backoff = model if isinstance(model, BackoffModel) else None
         self._spared = WRITTEN_UNKNOWNS if self.vocabulary.unknown_is == "written" else ()
 
     @cached_property
@@ -94,28 +96,23 @@ class Scorer:
             before = self.model.relevant(np.concatenate([before, score.events]))
 
     def log10_prob(self, sentence: str, bos: bool, eos: bool) -> float:
-        vocabulary = self.vocabulary
-        plain = vocabulary.plain_words(sentence)
-        words = self._tokens_of(sentence) if plain is None else plain
-        if eos and vocabulary.eos >= 0:
-            words.append("</s>")
-        if not words:
-            return 0.0
-        if plain is None:
-            ids = vocabulary.match(words).tolist()
-        else:  # for so few words a dictionary is faster
-            ids = list(map(vocabulary.index.get, words, repeat(UNK)))
-        total = self.model.total_log_prob(np.array(ids, np.int32), bos)
-        if UNK in ids:
-            total += self._charge * (ids.count(UNK) - sum(map(words.count, self._spared)))
-        return total / _LN_10
-
-    def _tokens_of(self, sentence: str) -> list[str]:
+        if self._backoff and (line := self.vocabulary.plain_line(sentence)) is not None:
+            total, unknown = self._backoff.score_plain_line(line, bos, eos)
+            return (total + unknown * self._charge) / _LN_10
         reader = replace(self.vocabulary.reader, sentences="every-line")
         line = one_line(sentence).replace("\n", " ")
-        if not reader.is_verbatim:
-            line = line.replace("\r", " ")
-        return reader.read_documents([Document.of_record("the sentence", line)]).sentences()[0]
+        line = line if reader.is_verbatim else line.replace("\r", " ")
+        tokens = reader.read_documents([Document.of_record("the sentence", line)])
+        has_end = self.vocabulary.eos >= 0
+        if eos and has_end and not bos:  # a fragment loses its last </s>
+            tokens = Tokens.of_documents(
+                tokens.words, [(np.append(tokens.ids, np.int32(EOS)), np.ones(2, int))]
+            )
+        score = self.charged(
+            Score.of_documents(self.model, tokens, 1, "line" if bos else "fragment")
+        )
+        is_spare = bos and has_end and not eos
+        return log10_total(score.log_probs[: score.tokens - is_spare])
 
     def advance_one(self, state: Hashable, word: str) -> tuple[float, Hashable]:
         number = self.vocabulary.index.get(word)

@@ -15,6 +15,8 @@ from lmduel._util.threads import over_spans
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.baselines.ngrams.stepping import step, step_through, step_together
 from lmduel.baselines.ngrams.trie import ABSENT, Match, Trie, fill_matches
+from lmduel.corpora.tokens import UNK
+from lmduel.corpora.wordtable import find_word, is_space
 from lmduel.errors import InputError
 from lmduel.model import State, States, Training
 
@@ -117,12 +119,17 @@ class BackoffModel(NgramModel):
             state = self._suffix[state]
         return self._distribution_after(contexts[::-1])
 
-    def total_log_prob(self, ids: Ids, bos: bool) -> float:
-        trie = self.trie
-        start = trie.bos if bos else ABSENT
-        return _score_line(
-            trie.words, trie.first, self.log_prob, self.log_backoff, trie.order, start, ids
-        )
+    def score_plain_line(self, line: str, bos: bool, eos: bool) -> tuple[float, int]:
+        """Its log-probability and its unknown words, from one call of a kernel."""
+        text = np.frombuffer(line.encode(), np.uint8)
+        start, end = self.trie.bos if bos else ABSENT, self.vocabulary.eos if eos else -1
+        return _score_line(*self._line_tables, text, start, end)
+
+    @cached_property
+    def _line_tables(self) -> tuple[Any, ...]:
+        trie, table = self.trie, self.vocabulary.table
+        arrays = trie.words, trie.first, self.log_prob, self.log_backoff
+        return *arrays, table.slots, table.starts, table.spelling, trie.order
 
     def log_probs_of_fragments(self, ids: Ids, starts: Array) -> Floats:
         """All lines advance side by side."""
@@ -199,13 +206,30 @@ def _score_text(
 
 @kernel
 def _score_line(
-    words: Ids, first: Ids, log_prob: Array, log_backoff: Array, order: int, start: int, ids: Ids
-) -> float:
-    matches, scores = np.empty((2, order, len(ids)), np.int32), np.empty(len(ids))
-    fill_matches(words, first, ids, -1, start, matches[0], matches[1])
-    for length in range(order):  # so few that all their cache misses can overlap
-        for at in range(len(ids)):
-            prefetch(log_backoff, matches[0, length, at])
-            prefetch(log_prob, matches[1, length, at])
+    words: Ids,
+    first: Ids,
+    log_prob: Array,
+    log_backoff: Array,
+    slots: Array,
+    starts: Array,
+    spelling: Array,
+    order: int,
+    text: Array,
+    start: int,
+    end: int,
+) -> tuple[float, int]:
+    ids = np.empty(len(text) // 2 + 2, np.int32)
+    at = count = unknown = 0
+    while at < len(text):
+        if not is_space(text[at]):
+            at, _, slot = find_word(text, at, slots, starts, spelling)
+            ids[count] = max(slots[slot, 1] - 1, UNK)
+            unknown += ids[count] == UNK
+            count += 1
+        at += 1
+    ids[count] = end
+    count += end >= 0
+    matches, scores = np.empty((2, order, count), np.int32), np.empty(count)
+    fill_matches(words, first, ids[:count], -1, start, matches[0], matches[1])
     _back_off(log_prob, log_backoff, matches[0], matches[1], scores)
-    return scores.sum()
+    return scores.sum(), unknown
