@@ -20,6 +20,9 @@ def test_examples_run(page, cli, tmp_path):
     for seed, name in enumerate(["train.txt", "test.txt", "dev.txt", "texts/a.txt"]):
         write(name, [f"it was a {line}" for line in sentences(200, seed)])
     write("nbest.txt", ["1 ||| it was ||| -2", "1 ||| was it ||| -1"])
+    for split, said in {"dev": "was it", "test": "it was"}.items():
+        write(f"{split}.nbest", [f"{split} ||| it was ||| -2", f"{split} ||| was it ||| -1"])
+        write(f"{split}.ref", [f"{split} {said}"])
     names = {}
     for language, code in BLOCK.findall(PAGES[page]):
         if file := re.match(r"# (\w+\.\w+)\n", code):

@@ -1,5 +1,6 @@
-"""A job that cannot fit is refused, with its estimate, and never starts."""
+"""A job that cannot fit goes through disk, or is refused with its estimate and never starts."""
 
+import json
 import re
 import subprocess
 import sys
@@ -37,7 +38,7 @@ def texts(tmp_path_factory):
     ]
     write(folder / "small.txt", lines[:20])
     write(folder / "big.txt", lines)
-    write(folder / "big.csv", ["text", *lines])
+    write(folder / "big.json", [json.dumps([{"text": line} for line in lines])])
     return folder
 
 
@@ -45,10 +46,10 @@ def texts(tmp_path_factory):
 @pytest.mark.parametrize(
     ("megabytes", "arguments", "job"),
     [
-        (150, "train kn:n=1 big.txt --tokenizer chars --out m.lm", "reading big.txt"),
-        (100, "train kn:n=1 big.csv --out m.lm", "reading big.csv"),
+        (150, "train jm:n=1 big.txt --tokenizer chars --out m.lm", "reading big.txt"),
+        (100, "train kn:n=1 big.json --out m.lm", "reading big.json"),
         (180, "train kn:n=1,tokens=bytes big.txt --out m.lm", "cutting the text into bytes"),
-        (400, "train kn:n=3,prune=1e-7 big.txt --out m.lm", "n=3 on"),
+        (400, "train jm:n=4 big.txt --out m.lm", "n=4 on"),
         (200, "run big.txt --model kn:n=1", "the trigram that every run counts"),
     ],
 )
@@ -57,6 +58,23 @@ def test_a_job_beyond_a_real_cap_is_refused(texts, megabytes, arguments, job):
     done = subprocess.run(line, cwd=texts, capture_output=True, text=True)
     assert done.returncode == 2
     assert re.search(rf"lmduel: {job}.* needs about \d+ MB of memory and \d+ MB is", done.stderr)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's count of a process's peak")
+def test_a_limit_is_kept_and_changes_no_byte(texts, tmp_path):
+    script = (
+        "import sys, re, pathlib, lmduel;"
+        "lmduel.train('kn:n=5', 'big.txt', sys.argv[1], memory=sys.argv[2] or None);"
+        r"print(re.search(r'VmHWM:\s*(\d+)', pathlib.Path('/proc/self/status').read_text())[1])"
+    )
+
+    def peak(name, limit):
+        line = [sys.executable, "-c", script, tmp_path / name, limit]
+        return 1024 * int(subprocess.run(line, cwd=texts, capture_output=True, check=True).stdout)
+
+    lmduel.train("kn:n=5", texts / "small.txt", "warm.lm", memory="1M")  # compiling takes memory
+    assert peak("limited.lm", "250M") < 1.2 * 250e6 < peak("free.lm", "")
+    assert Path("limited.lm").read_bytes() == Path("free.lm").read_bytes()
 
 
 @pytest.fixture
@@ -82,7 +100,7 @@ def test_the_cap_of_a_nested_group_counts(cgroup, layout):
 
 def test_jobs_share_the_memory(cgroup, cli, texts):
     cgroup(1e9)
-    arguments = ["run", texts / "big.txt", "--model=kn:n=5", "--model=kn:n=4"]
+    arguments = ["run", texts / "big.txt", "--model=jm:n=3", "--model=jm:n=2"]
     assert "to each of 2 jobs; use fewer --jobs" in cli(*arguments, "--jobs=2", status=2).err
     assert not list(Path().rglob("*.row"))
     cli(*arguments)

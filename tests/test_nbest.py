@@ -53,6 +53,7 @@ def expected(given):
 WITH_SCORES = [
     "{id} ||| {text} ||| {score}",
     "{id}\t{score}\t{text}",
+    "{id}\t{rank}\t{score}\t{text}",
     "{id} ||| {text} |0-1|  ||| LM0= -3 w: -8 ||| {score} ||| 0-1=0-1 2=2 ||| 0-0 1-1 ",
     "{id} ||| |0-0| {text} |1-2,wa=0-0 1-1 ,total=-3| ||| LM0= -3 ||| {score} ||| ",
     "{id} ||| {text} ||| 0-0 1-1 ||| F0= -3 ||| {score}",

@@ -53,7 +53,7 @@ def test_comparisons_and_breakdowns_follow_the_rows(corpus):
             f"(plots/{plot}.png)" in report
             and (run.folder / f"plots/{plot}.png").stat().st_size > 5000
         )
-    assert (run.folder / "report.html").read_text("utf-8").count('src="data:image/png') == 4
+    assert (run.folder / "report.html").read_text("utf-8").count('src="data:image/png') == 5
 
 
 @pytest.mark.usefixtures("no_plots")

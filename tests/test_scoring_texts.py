@@ -54,7 +54,7 @@ def test_each_record_scores_as_it_does_alone(monkeypatch, spec, options):
     model = lmduel.train(spec, LINES, **options)
     found = model.score_records(TEXTS)
     assert list(found) == KEYS and list(found.record) == [1, 2, 3, 4, 5, 6]
-    for text, row in zip(TEXTS, model.scored_records(TEXTS, None, "utf-8", None), strict=True):
+    for text, row in zip(TEXTS, model.scored_records(TEXTS), strict=True):
         if text.strip() or "verbatim" in options:
             alone = model.score([text]).totals()
             assert all(row[k] == (v and pytest.approx(v, rel=1e-5)) for k, v in alone.items())
@@ -73,7 +73,7 @@ def test_records_keep_their_ids_from_files_and_pipes(cli, model, kind):
     else:
         table.to_csv(path, sep="," if kind == "csv" else "\t", index=False)
     found = printed(cli("score", "m.lm", path, "--records", "--id", "key"))
-    alone = model.scored_records(TEXTS, None, "utf-8", None)
+    alone = model.scored_records(TEXTS)
     assert found == [row | {"id": key} for key, row in zip(IDS, alone, strict=True)]
     assert list(model.score_records(path, id="key").id) == IDS
     assert "--id" in cli("score", "m.lm", path, "--records", "--id", "x", status=2).err

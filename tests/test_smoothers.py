@@ -185,7 +185,7 @@ def test_a_job_beyond_memory_is_refused_with_the_estimate(monkeypatch):
     for module in ("_util.memory", "baselines.ngrams.budget"):
         monkeypatch.setattr(f"lmduel.{module}.available_bytes", lambda: 10_000)
     with pytest.raises(lmduel.InputError, match=r"about [\d,]+ n-grams\) needs about .* lower n"):
-        trained("kn:n=5", sentences(100))
+        trained("jm:n=5", sentences(100))
 
 
 def test_the_cache_model_by_arithmetic():

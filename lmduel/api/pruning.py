@@ -46,7 +46,7 @@ def prune(
     elif limit:
         raise InputError("a size is that of a file, in its format; name the file with --out")
     source = _static((model if isinstance(model, LanguageModel) else load(model)).model)
-    shrinker, smaller = _shrinking(source)
+    shrinker, smaller = _shrinking(source, for_size=threshold is None)
     if threshold is not None:
         count = shrinker.worth_more_than(threshold)
     else:
@@ -77,10 +77,14 @@ def _static(model: Model) -> BackoffModel:
     return as_backoff(model)
 
 
-def _shrinking(source: BackoffModel) -> tuple[Shrinker, Callable[[int], BackoffModel]]:
+def _shrinking(
+    source: BackoffModel, for_size: bool
+) -> tuple[Shrinker, Callable[[int], BackoffModel]]:
     """For decoders `<unk>` is one word, but for the words to sum to 1 it must be all of them."""
     is_scaled = holds_one_words_share(np.exp(source.log_prob[1 : source.trie.bos], dtype=float))
-    shrinker = Shrinker(with_unknown_scaled(source, -LOG_ONE_WORDS_SHARE) if is_scaled else source)
+    shrinker = Shrinker(
+        with_unknown_scaled(source, -LOG_ONE_WORDS_SHARE) if is_scaled else source, for_size
+    )
 
     def smaller(count: int) -> BackoffModel:
         if count == len(source.trie):

@@ -35,8 +35,7 @@ class WordCompleter:
 
     def complete(self, context: str, prefix: str, top: int) -> dict[str, float]:
         vocabulary = self.model.vocabulary
-        is_folded = vocabulary.tokenizer.lowercase or vocabulary.tokenizer.name == "news"
-        ids = self.index.beginning_with(composed(prefix.lower() if is_folded else prefix))
+        ids = self.index.beginning_with(_as_read(prefix, self.model))
         if not len(ids):
             return {}
         probs = np.asarray(self.model.distribution(vocabulary.history(context)))[ids]
@@ -67,8 +66,6 @@ class PieceCompleter:
         history = model.vocabulary.history(context)
         typed = model.vocabulary.history(f"{context} {prefix}" if context else prefix)
         typed = typed[len(history) :]
-        if not len(typed) or UNK in typed:
-            return {}
         waiting: list[tuple[float, int, Ids, bool]] = []
         turn = itertools.count()
 
@@ -78,14 +75,21 @@ class PieceCompleter:
                 heapq.heappush(waiting, (-prob * probs[word], next(turn), longer, False))
 
         # The whole word may have a longer piece where any piece of the typed part begins.
-        prob, whole = 1.0, self._text(typed)
+        prob, word = 1.0, _as_read(prefix, model)
+        wholes = [f" {word}"] if context else [f" {word}", word]
         for at, piece in enumerate(typed.tolist()):
-            probs = np.asarray(model.distribution(np.r_[history, typed[:at]]))
-            if whole.startswith(start := self._text(typed[:at])):
+            probs, start = (
+                np.asarray(model.distribution(np.r_[history, typed[:at]])),
+                self._text(typed[:at]),
+            )
+            for whole in (whole for whole in wholes if whole.startswith(start)):
                 allowed = self.index.beginning_with(whole.removeprefix(start))
                 add_longer(prob, typed[:at], probs, allowed[allowed != piece])
+            if piece == UNK:
+                break
             prob *= probs[piece]
-        heapq.heappush(waiting, (-prob, next(turn), typed, False))
+        if len(typed) and UNK not in typed:
+            heapq.heappush(waiting, (-prob, next(turn), typed, False))
 
         found: Counter[str] = Counter()
         for _ in range(_STEPS_PER_WORD * top):
@@ -100,6 +104,11 @@ class PieceCompleter:
             ends = probs[~self.goes_on].sum()
             heapq.heappush(waiting, (minus_prob * ends, next(turn), run, True))
         return {word: float(prob) for word, prob in found.most_common()}
+
+
+def _as_read(prefix: str, model: Model) -> str:
+    tokenizer = model.vocabulary.tokenizer
+    return composed(prefix.lower() if tokenizer.lowercase or tokenizer.name == "news" else prefix)
 
 
 def completer_for(model: Model) -> WordCompleter | PieceCompleter:

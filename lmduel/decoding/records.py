@@ -19,9 +19,11 @@ def score_records(
     """A record that cannot be read has an `error`."""
     number = 0
     for batch in _batches(records):
-        found = _totals(scorer, batch, context)
+        score = _scored(scorer, batch, context)
+        found = scorer.charged(score).totals_of_parts()
         if against:
-            found = list(map(_compared, batch, found, _totals(against, batch, context)))
+            bits = scorer.bits(score), against.bits(_scored(against, batch, context))
+            found = list(map(_compared, batch, found, *bits))
         for record, totals in zip(batch, found, strict=True):
             number += 1
             if record.problem:
@@ -29,21 +31,18 @@ def score_records(
             yield {"record": number, "id": record.id} | totals
 
 
-def _totals(scorer: Scorer, batch: list[Record], context: Context) -> list[Figures]:
+def _scored(scorer: Scorer, batch: list[Record], context: Context) -> Score:
     texts = [Document.of_record("a record", record.text) for record in batch]
     tokens = scorer.vocabulary.reader.read_apart(texts)
-    score = Score.of_documents(scorer.model, tokens, len(batch), context)
-    return scorer.charged(score).totals_of_parts()
+    return Score.of_documents(scorer.model, tokens, len(batch), context)
 
 
-def _compared(record: Record, ours: Figures, theirs: Figures) -> Figures:
+def _compared(record: Record, totals: Figures, ours: float, theirs: float) -> Figures:
     """Moore and Lewis's difference of cross-entropies; by the byte, so that tokens may differ."""
-    difference = None
-    if ours["tokens"] and None not in (ours["log10_prob"], theirs["log10_prob"]):
-        size = len(record.text.removesuffix("\n").encode(errors="replace")) + 1
-        difference = (theirs["log10_prob"] - ours["log10_prob"]) * math.log2(10) / size
-    others = {f"against_{key}": theirs[key] for key in ("perplexity", "log10_prob")}
-    return ours | others | {"difference": difference}
+    size = len(record.text.removesuffix("\n").encode(errors="replace")) + 1
+    bits = {"bpb": ours, "against_bpb": theirs, "difference": ours - theirs}
+    exists = totals["tokens"] and math.isfinite(ours - theirs)
+    return totals | {key: value / size if exists else None for key, value in bits.items()}
 
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:

@@ -4,26 +4,33 @@ Here an unknown word costs what one word costs.
 """
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array, Floats
 from lmduel._util.threads import in_threads, thread_count
+from lmduel.baselines.arpa.unknown import LOG_ONE_WORDS_SHARE, holds_one_words_share
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.corpora.documents import Document, has_several_files, one_line
 from lmduel.corpora.reader import Reader
 from lmduel.corpora.sources import Source, name_of
+from lmduel.corpora.spelling import Spelling
 from lmduel.corpora.tokens import EOS, UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.decoding.scoring import Context, Score
 from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
 from lmduel.evaluation import log10_total
 from lmduel.model import NO_WORDS, Model, States
+
+if TYPE_CHECKING:
+    from lmduel.baselines.speller import Speller
 
 _LN_10 = math.log(10)
 
@@ -44,6 +51,28 @@ class Scorer:
 
     def charged(self, score: Score) -> Score:
         return score.charged(self._charge, self._spared) if score.oov and self._charge else score
+
+    def bits(self, score: Score) -> list[float]:
+        """Of each part, with its unknown words spelled, so that any two models compare."""
+        log_probs = np.array(score.closed_log_probs, float)
+        if len(places := np.flatnonzero(score.events == UNK)):
+            words = [score.text.words[word] for word in score.words[places].tolist()]
+            log_probs[places] += self._speller.log_probs(words) - self._share_in_file
+        return (-score.sums_of_parts(log_probs) / math.log(2)).tolist()
+
+    @cached_property
+    def _speller(self) -> "Speller":
+        from lmduel.baselines.speller import Speller
+
+        return Speller(Spelling(self.vocabulary.words, Counter(), 1))
+
+    @cached_property
+    def _share_in_file(self) -> float:
+        """What a file for decoders has taken off `<unk>` already."""
+        if self.vocabulary.unknown_is != "as it stands":
+            return 0.0
+        unigrams = self.model.distribution_at(self.model.start(bos=False))
+        return LOG_ONE_WORDS_SHARE if holds_one_words_share(unigrams) else 0.0
 
     def reader(self, context: Context) -> Reader:
         reader = self.vocabulary.reader

@@ -98,7 +98,7 @@ class Score:
         is_unknown = self.events == UNK
         known = np.where(is_unknown, 0, self.log_probs)
         terms = self.closed_log_probs, known, is_unknown, self.log_probs
-        return _figures(np.diff(self.starts), *map(self._sums, terms))
+        return _figures(np.diff(self.starts), *map(self.sums_of_parts, terms))
 
     def sums(self) -> Floats:
         """All that the totals of a longer text need of it."""
@@ -108,16 +108,16 @@ class Score:
         )
         return np.array([self.tokens, closed, known, self.oov, charged])
 
-    def _sums(self, values: Array) -> Array:
+    def sums_of_parts(self, values: Array) -> Array:
         lengths = np.diff(self.starts)
         return np.bincount(np.repeat(np.arange(len(lengths)), lengths), values, len(lengths))
 
     def line_columns(self) -> dict[str, Array]:
-        lengths, totals = np.diff(self.starts), self._sums(self.log_probs)
+        lengths, totals = np.diff(self.starts), self.sums_of_parts(self.log_probs)
         columns = {
             "line": self.text.lines,
             "tokens": lengths,
-            "oov": self._sums(self.events == UNK).astype(int),
+            "oov": self.sums_of_parts(self.events == UNK).astype(int),
             "log10_prob": totals / math.log(10),
             "perplexity": perplexity_of_total(totals, lengths),
         }

@@ -109,6 +109,10 @@ def _format(
                 at += 1
         if len(log_backoff):
             text[np.uint64(at - 1)] = 9
-            at = _put_log10(text, at, log_backoff[row]) + 1
+            if log_backoff[row]:
+                at = _put_log10(text, at, log_backoff[row]) + 1
+            else:  # as most are in a pruned model
+                text[np.uint64(at)] = 48
+                at += 2
         text[np.uint64(at - 1)] = 10
     return text[:at]

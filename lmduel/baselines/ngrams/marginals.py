@@ -25,7 +25,7 @@ class Marginals:
         visits[0] = 1
         next_state = np.arange(len(trie), dtype=np.int32)
         next_state[trie.level(trie.order)] = suffix[trie.level(trie.order)]
-        if eos >= 0:
+        if eos >= 0 and trie.order > 1:
             next_state[trie.words == eos] = trie.bos
         for step in range(_MOST_STEPS):
             progress.report("weighing histories", step / _MOST_STEPS)

@@ -17,14 +17,15 @@ from lmduel.baselines.ngrams.normalise import normalising_backoffs
 from lmduel.baselines.ngrams.prune import entropy_losses
 from lmduel.baselines.ngrams.trie import Trie
 
-BYTES_PER_NGRAM = 60  # of memory, at the peak
+BYTES_PER_NGRAM = 80  # of memory, at the peak
 _NEAR_ENOUGH = 0.99  # of a size
+_BYTES_OF_NUMBERS = 12  # on a line of ARPA
 _FITTING_STEPS = 20
 _LEAST_SHARE = 1e-3  # of its old probability, which an n-gram keeps whatever the marginals say
 
 
 class Shrinker:
-    def __init__(self, model: BackoffModel) -> None:
+    def __init__(self, model: BackoffModel, for_size: bool) -> None:
         self.vocabulary, self.trie = model.vocabulary, model.trie
         self.suffix, self.prob = model.trie.suffixes(), np.exp(model.log_prob, dtype=float)
         self.prob[self.trie.words == self.vocabulary.bos] = 0
@@ -32,19 +33,36 @@ class Shrinker:
         self.marginals = Marginals.of(
             self.trie, self.suffix, self.prob, backoff, self.vocabulary.eos
         )
-        self.worth = self._worth()
+        losses = self._losses()
+        self.worth = self._with_dependants(self._for_each_byte(losses) if for_size else losses)
 
-    def _worth(self) -> Array:
-        """The rise in relative entropy without each n-gram, or without any that needs it."""
+    def _losses(self) -> Array:
+        """The rise in relative entropy without each n-gram."""
         trie, marginals = self.trie, self.marginals
-        worth, prob = np.full(len(trie), np.inf, np.float32), np.zeros(len(trie))
+        losses, prob = np.zeros(len(trie), np.float32), np.zeros(len(trie))
         for length in range(1, trie.order + 1):
             block = Block.of_trie(trie, length)
             history = block.spread(marginals.contexts[block.contexts])
             prob[block.ngrams] = marginals.ngrams[block.ngrams] / history.clip(1e-300)
             if length > 1:
-                losses = entropy_losses(block, prob[block.ngrams], prob[self.suffix[block.ngrams]])
-                worth[block.ngrams] = np.nan_to_num(losses * history, posinf=1).clip(0)
+                each = entropy_losses(block, prob[block.ngrams], prob[self.suffix[block.ngrams]])
+                losses[block.ngrams] = np.nan_to_num(each * history, posinf=1).clip(0)
+        return losses
+
+    def _for_each_byte(self, losses: Array) -> Array:
+        """A model overrates what it saw only once, so how common an n-gram is counts as much."""
+        trie, words = self.trie, [*self.vocabulary.words, "<s>"]
+        widths = np.array([len(word.encode()) + 1 for word in words], np.float32)
+        sizes = np.full(len(trie), _BYTES_OF_NUMBERS, np.float32)
+        for length in range(1, trie.order + 1):
+            level = trie.level(length)
+            sizes[level] = sizes[trie.parents(length)] + widths[trie.words[level]]
+        return np.sqrt(losses) * np.sqrt(self.marginals.ngrams, dtype=np.float32) / sizes
+
+    def _with_dependants(self, worth: Array) -> Array:
+        """An n-gram is worth as much as any longer one that needs it. Every word stays."""
+        trie = self.trie
+        worth[: trie.bos + 1] = np.inf
         for length in range(trie.order, 2, -1):
             longer = worth[trie.level(length)].copy()
             np.maximum.at(worth, trie.parents(length), longer)
