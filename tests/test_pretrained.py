@@ -111,7 +111,7 @@ def test_a_long_text_is_scored_in_integers(kind, monkeypatch):
     for _ in range(2):
         fast = network.log_probs(ids)
         with monkeypatch.context() as patch:
-            patch.setattr("lmduel.neural.pretrained.network.FEWEST_FOR_INTEGERS", math.inf)
+            patch.setattr("lmduel.neural.pretrained.network.FEWEST_TO_ROUND", math.inf)
             gaps = np.abs(fast - network.log_probs(ids))
         assert 1e-6 < gaps.mean() < 1e-3 and gaps.max() < 1e-2
         for weight in network.weights().values():  # as training would
@@ -120,7 +120,7 @@ def test_a_long_text_is_scored_in_integers(kind, monkeypatch):
 
 @needs_integers
 def test_a_body_that_rounding_would_change_stays_in_floats(tiny, monkeypatch):
-    monkeypatch.setattr("lmduel.neural.pretrained.integers._MOST_ERROR", 0)
+    monkeypatch.setattr("lmduel.neural.pretrained.rounding._MOST_ERROR", 0)
     network, ids = as_it_is(tiny).model.network, torch.arange(80)[None]
     with torch.no_grad():
         assert torch.equal(network.integer_scorer(10_000).hidden(ids), network.body(ids))

@@ -17,6 +17,10 @@ CONFIGS = {
     "gemma2": _LLAMA | {"head_dim": 8, "final_logit_softcapping": 1.0, "sliding_window": 8},
     "mamba": {"hidden_size": 16, "num_hidden_layers": 1, "state_size": 4},
     "roberta": _LLAMA | {"max_position_embeddings": CONTEXT + 4},  # it looks both ways
+    "mixtral": _LLAMA | {"num_local_experts": 4},
+    # distilgpt2's shape, for timing.
+    "distilgpt2": {"model_type": "gpt2", "n_layer": 6, "vocab_size": 50_257}
+    | {"initializer_range": 0.02},
 }
 
 
@@ -46,8 +50,8 @@ def build(folder, kind="gpt2", prefix_space=False, adds_start=False, seed=0):
     """With 12 more ids than its tokeniser has, as many models are padded."""
     transformers, tokenizer = require_module("transformers"), _tokenizer(prefix_space, adds_start)
     shared = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1, "initializer_range": 0.15}
-    size = tokenizer.get_vocab_size() + 12
-    config = transformers.AutoConfig.for_model(kind, vocab_size=size, **shared, **CONFIGS[kind])
+    shared |= {"model_type": kind, "vocab_size": tokenizer.get_vocab_size() + 12}
+    config = transformers.AutoConfig.for_model(**shared | CONFIGS[kind])
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)

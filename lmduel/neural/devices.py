@@ -1,6 +1,5 @@
 """Choosing a device, and the settings under which a GPU trains and scores."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -33,19 +32,16 @@ def choose_device(name: str, notes: list[str] | None = None) -> torch.device:
     return ones.device
 
 
-def wants_gpu_kernels(device: torch.device) -> bool:
-    """They must be asked for, because they have not been checked on a real GPU yet."""
-    return device.type == "cuda" and os.environ.get("LMDUEL_GPU_KERNELS") == "1"
-
-
 def has_gpu_kernels(device: torch.device) -> bool:
-    """Whether our Triton kernels run there. Without them, a GPU trains in plain torch."""
-    return wants_gpu_kernels(device) and _triton_runs(device)
+    """Whether our Triton kernels run there. Without them, a GPU works in plain torch."""
+    return device.type == "cuda" and _triton_runs(device)
 
 
 @cache
 def _triton_runs(device: torch.device) -> bool:
     if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):  # for bfloat16
+        return False
+    if torch.__version__ < "2.8":  # for float32 results of bfloat16 products
         return False
     try:
         from lmduel.neural.kernels.gpu_loss import padded_bfloat16

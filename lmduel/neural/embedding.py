@@ -4,6 +4,8 @@ The rule is AdamW without momentum. Under it, a row without a gradient only shri
 factor for the whole matrix keeps track of, so a step's cost need not depend on the vocabulary.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -26,7 +28,8 @@ class Embedding(nn.Module):
         self.decays, self.epsilon = decays, epsilon
         self.scale = 1.0  # the true values are weight x scale
         self._lookups: list[tuple[Tensor, Tensor]] = []  # this step's ids, and their rows
-        self._whole: Tensor | None = None
+        # A gradient for every row, which a GPU may still be working on.
+        self.whole_gradient: Callable[[], Tensor] | None = None
 
     def forward(self, ids: Tensor) -> Tensor:
         rows = self.weight.index_select(0, ids.flatten())
@@ -35,15 +38,6 @@ class Embedding(nn.Module):
         if self.training:
             self._lookups.append((ids.flatten(), rows.requires_grad_()))
         return rows.view(*ids.shape, -1)
-
-    def whole(self) -> Tensor:
-        """Every row without a copy, for the GPU's kernels, which never leave a scale."""
-        self._whole = self.weight.detach().requires_grad_()
-        return self._whole
-
-    def take_whole_gradient(self) -> Tensor | None:
-        whole, self._whole = self._whole, None
-        return None if whole is None else whole.grad
 
     def take_gradients(self) -> RowGradients:
         lookups, self._lookups = self._lookups, []

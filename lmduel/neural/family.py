@@ -40,11 +40,12 @@ class NeuralModel(Model):
         """With random weights, from torch's generator."""
 
     def fit(self, data: Training) -> None:
-        from lmduel.neural.devices import choose_device, has_gpu_kernels, wants_gpu_kernels
+        from lmduel.neural.devices import choose_device, has_gpu_kernels
         from lmduel.neural.training import Trainer
 
-        self.network = self.untrained(data).to(choose_device(data.device, self.notes))
-        if wants_gpu_kernels(self.network.device) and not has_gpu_kernels(self.network.device):
+        device = choose_device(data.device, self.notes)
+        self.network = self.untrained(data).to(device)
+        if device.type == "cuda" and self.settings.kernels and not has_gpu_kernels(device):
             self.notes.append("Triton cannot run on this GPU, so it trained in plain torch")
         trainer = Trainer(
             self.network, self.settings, data, self._held_out(data), self.priors, self.log_probs

@@ -13,9 +13,10 @@ _QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 4
 
 
 def muon_update(grad: Tensor, momentum: Tensor) -> Tensor:
-    """Advances `momentum`, and returns the step for a learning rate of 1."""
+    """Advances `momentum`, and returns the step for a learning rate of 1. Of a stack too."""
     momentum.lerp_(grad, 1 - MOMENTUM)
-    return orthogonalised(grad.lerp(momentum, MOMENTUM)) * (_ADAM_RMS * max(grad.shape) ** 0.5)
+    size = _ADAM_RMS * max(grad.shape[-2:]) ** 0.5
+    return orthogonalised(grad.lerp(momentum, MOMENTUM)) * size
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -23,16 +24,17 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
     They are carried out on the small square XXᵀ, and their product is applied to X once.
     """
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+    if matrix.shape[-2] > matrix.shape[-1]:
+        return orthogonalised(matrix.mT).mT
     a, b, c = _QUINTIC
-    gram = matrix @ matrix.T
-    size = gram.norm().clamp(min=1e-30)  # at least the largest eigenvalue
+    addmm = torch.addmm if matrix.dim() == 2 else torch.baddbmm
+    gram = matrix @ matrix.mT
+    size = torch.linalg.matrix_norm(gram, keepdim=True).clamp(min=1e-30)  # no eigenvalue is larger
     gram /= size
     product = None
     for iteration in range(_ITERATIONS):
-        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal().add_(a)
+        factor = addmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=-2, dim2=-1).add_(a)
         product = factor if product is None else factor @ product
         if iteration < _ITERATIONS - 1:
             gram = factor @ gram @ factor

@@ -35,6 +35,7 @@ class Network(nn.Module):
     sequence_length = 1
     recurrent = False  # whether `hidden_state` passes from one call to the next
     short_line = 256  # lines up to this long are scored side by side
+    replayable = True  # whether each training step asks the same of a GPU
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -63,6 +64,15 @@ class Network(nn.Module):
     def dense_weights(self) -> list[nn.Parameter]:
         """Those that train, apart from our embeddings."""
         return [weight for weight in self.parameters() if weight.requires_grad and weight.numel()]
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """Those that Muon is for: not the tables that have a row for each word or position."""
+        tables = {one.weight for one in self.modules() if isinstance(one, nn.Embedding)}
+        return [
+            weight
+            for weight in self.dense_weights()
+            if weight.dim() == 2 and weight not in tables and len(weight) != len(self.vocabulary)
+        ]
 
     def weights(self) -> dict[str, Tensor]:
         """Like `state_dict`, with a tied embedding once."""

@@ -24,7 +24,7 @@ class Optimiser:
         kind = SparseRowOptimiser if is_sparse else EmbeddingOptimiser
         self.embeddings = [kind(embedding, self.adaptive) for embedding in network.embeddings()]
         self.dense = network.dense_weights()
-        self.matrices = _hidden_matrices(network) if settings.recipe == "muon" else []
+        self.matrices = network.hidden_matrices() if settings.recipe == "muon" else []
         self.momenta = [torch.zeros_like(weight) for weight in self.matrices]
         matrices = set(self.matrices)
         self.others = [weight for weight in self.dense if weight not in matrices]
@@ -90,13 +90,3 @@ class Optimiser:
 
 def _gradients(weights: list[nn.Parameter]) -> list[Tensor]:
     return [weight.grad for weight in weights if weight.grad is not None]
-
-
-def _hidden_matrices(network: Network) -> list[nn.Parameter]:
-    """Muon is not for tables that have a row for each word or position."""
-    tables = {one.weight for one in network.modules() if isinstance(one, nn.Embedding)}
-    return [
-        weight
-        for weight in network.dense_weights()
-        if weight.dim() == 2 and weight not in tables and len(weight) != len(network.vocabulary)
-    ]

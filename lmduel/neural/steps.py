@@ -24,7 +24,7 @@ from lmduel.neural.schedule import Step
 from lmduel.neural.settings import TrainingSettings
 
 if TYPE_CHECKING:
-    from lmduel.neural.kernels.gpu_optimiser import GpuOptimiser
+    from lmduel.neural.gpu_optimiser import GpuOptimiser
 
 
 class Stepper:
@@ -45,10 +45,9 @@ class Stepper:
         self.kernels = network.output.kernels = _kernels(network, settings, team)
         self.optimiser: Optimiser | GpuOptimiser
         if self.kernels == "triton":
-            from lmduel.neural.kernels import gpu_optimiser
+            from lmduel.neural import gpu_optimiser
 
-            weights = network.embeddings(), network.dense_weights()
-            self.optimiser = gpu_optimiser.GpuOptimiser(*weights, settings.recipe == "adam")
+            self.optimiser = gpu_optimiser.GpuOptimiser(network, settings, batch)
         else:
             self.optimiser = Optimiser(network, settings, batch, team)
         # A tree's paths and an n-gram's priors are found by the host, in the middle of a step.
@@ -104,6 +103,7 @@ class Stepper:
         """The summed loss, and then the hidden state."""
         network, losses = self.network, []
         network.hidden_state = list(hidden_state)
+        network.zero_grad()  # of a recording that failed
         for step in range(len(targets)):
             with self._autocast():
                 hidden = network(windows[step]).float()
@@ -125,7 +125,6 @@ class Stepper:
 def _kernels(network: Network, settings: TrainingSettings, team: Team) -> Kernels:
     if not settings.kernels:
         return "plain"
-    # The optimiser in Triton has no Muon and no clipping, and works alone.
-    is_simple = settings.recipe != "muon" and not settings.clip and team.size == 1
-    has_our_layers = bool(network.embeddings())
-    return "triton" if is_simple and has_our_layers and has_gpu_kernels(network.device) else "fused"
+    # The optimiser in Triton works alone, and reads each weight as one run of memory.
+    suits = team.size == 1 and all(weight.is_contiguous() for weight in network.parameters())
+    return "triton" if suits and network.replayable and has_gpu_kernels(network.device) else "fused"

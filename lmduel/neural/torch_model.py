@@ -59,6 +59,8 @@ class _GivenLogits(OutputLayer):
 
 
 class _ModuleNetwork(WindowedNetwork):
+    replayable = False  # its Python may do anything
+
     def __init__(self, vocabulary: Vocabulary, settings: TorchSettings, module: nn.Module) -> None:
         super().__init__(vocabulary, settings.context, settings.stride or settings.context // 2)
         if not isinstance(module, nn.Module) or not list(module.parameters()):

@@ -4,12 +4,16 @@ As in FlashAttention, each tile of logits is made and used in registers: once fo
 and `grad_hidden`, and again for the weights' gradients. Products are in bfloat16, sums in float32.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from lmduel.neural.embedding import Embedding
+from lmduel.neural.kernels.graph_replay import Background
 
 WIDEST = 256  # of a hidden vector; a tile's sums must fit the registers
 _ROWS = 128  # matrices are padded to a multiple of this, so that the inner loops need few masks
@@ -34,18 +38,21 @@ def _backward_tiles(padded_width: int) -> Tiles:
 
 
 class FusedCrossEntropy(torch.autograd.Function):
-    """The sum over the events."""
+    """The sum over the events. It leaves its gradients for `vectors` and `biases` with them.
+
+    Those are found in the background, while the small kernels of the backward pass run.
+    """
 
     @staticmethod
     def forward(
         ctx: Any,
         hidden: Tensor,  # (events, width)
-        weight: Tensor,  # (words, width); tied, it has one more row, which is no word
-        bias: Tensor,  # (words, 1)
+        vectors: Embedding,  # (words, width); tied, it has one more row, which is no word
+        biases: Embedding,  # (words, 1)
         targets: Tensor,  # (events,)
     ) -> Tensor:
-        (events, width), words = hidden.shape, len(bias)
-        operands = padded_bfloat16(hidden), padded_bfloat16(weight), bias.contiguous()
+        (events, width), words = hidden.shape, len(biases.weight)
+        operands = padded_bfloat16(hidden), padded_bfloat16(vectors.weight), biases.weight
         rows, padded = operands[0].shape
         tiles, targets = _forward_tiles(padded), targets.contiguous()
 
@@ -54,34 +61,43 @@ class FusedCrossEntropy(torch.autograd.Function):
         wanted = min(max(processors // (rows // tiles.events), 1), _MOST_SPLITS)
         span = triton.cdiv(words, wanted * tiles.words) * tiles.words
         splits = triton.cdiv(words, span)
-        partial = [hidden.new_empty(rows, splits, size) for size in (1, 1, padded)]
+        parts = [hidden.new_empty(rows, splits, size) for size in (1, 1, padded)]
         _sum_over_words[rows // tiles.events, splits](
-            *operands, *partial, words, span, padded, tiles.events, tiles.words,
+            *operands, *parts, words, span, padded, tiles.events, tiles.words,
             num_warps=tiles.warps, num_stages=tiles.stages, maxnreg=tiles.registers,
         )  # fmt: skip
 
         losses, log2_sums = hidden.new_empty(events), hidden.new_empty(events)
-        grad_hidden = hidden.new_empty(events, width)
+        ctx.grad_hidden = hidden.new_empty(events, width)
         _join_splits[(events,)](
-            *operands, *partial, targets, losses, log2_sums, grad_hidden,
+            *operands, *parts, targets, losses, log2_sums, ctx.grad_hidden,
             splits, width, padded, triton.next_power_of_2(splits), num_warps=2,
         )  # fmt: skip
-        ctx.save_for_backward(grad_hidden, targets, log2_sums, *operands)
-        ctx.weight_shape = weight.shape
+        job = partial(_weight_gradients, *operands, targets, log2_sums, vectors.weight.shape)
+        gradients = Background(job)
+        vectors.whole_gradient = partial(gradients.result, 0)
+        biases.whole_gradient = partial(gradients.result, 1)
         return losses.sum()
 
     @staticmethod
     def backward(ctx: Any, *grad_loss: Tensor) -> tuple[Tensor | None, ...]:
-        grad_hidden, targets, log2_sums, hidden, weight, bias = ctx.saved_tensors
-        (events, width), words, padded = grad_hidden.shape, len(bias), hidden.shape[1]
-        grad_weight, grad_bias = bias.new_empty(ctx.weight_shape), torch.empty_like(bias)
-        tiles = _backward_tiles(padded)
-        _sum_over_events[(triton.cdiv(len(grad_weight), tiles.words),)](
-            hidden, weight, bias, targets, log2_sums, grad_loss[0], grad_weight, grad_bias,
-            events, words, len(grad_weight), width, padded, tiles.events, tiles.words,
-            num_warps=tiles.warps, num_stages=tiles.stages, maxnreg=tiles.registers,
-        )  # fmt: skip
-        return grad_hidden * grad_loss[0], grad_weight, grad_bias, None
+        return ctx.grad_hidden * grad_loss[0], None, None, None
+
+
+def _weight_gradients(
+    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, log2_sums: Tensor,
+    shape: torch.Size,
+) -> list[Tensor]:  # fmt: skip
+    """`hidden` and `weight` are padded, and `shape` is that of the weight without padding."""
+    (rows, width), padded = shape, hidden.shape[1]
+    grad_weight, grad_bias = bias.new_empty(shape), torch.empty_like(bias)
+    tiles = _backward_tiles(padded)
+    _sum_over_events[(triton.cdiv(rows, tiles.words),)](
+        hidden, weight, bias, targets, log2_sums, grad_weight, grad_bias,
+        len(targets), len(bias), rows, width, padded, tiles.events, tiles.words,
+        num_warps=tiles.warps, num_stages=tiles.stages, maxnreg=tiles.registers,
+    )  # fmt: skip
+    return [grad_weight, grad_bias]
 
 
 def padded_bfloat16(matrix: Tensor) -> Tensor:
@@ -166,7 +182,7 @@ def _join_splits(
 @triton.jit
 def _sum_over_events(
     hidden: tl.tensor, weight: tl.tensor, bias: tl.tensor, targets: tl.tensor,
-    log2_sums: tl.tensor, grad_loss: tl.tensor, grad_weight: tl.tensor, grad_bias: tl.tensor,
+    log2_sums: tl.tensor, grad_weight: tl.tensor, grad_bias: tl.tensor,
     events: int, words: int, rows: int,
     WIDTH: tl.constexpr, PADDED: tl.constexpr, EVENTS: tl.constexpr, WORDS: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -185,7 +201,6 @@ def _sum_over_events(
         grad_logits = tl.where(word[:, None] == target[None, :], probs - 1, probs)
         weight_sum = tl.dot(grad_logits.to(x.dtype), x, weight_sum)
         bias_sum += tl.sum(grad_logits, 1)
-    factor = tl.load(grad_loss)
     inside = (word < rows)[:, None] & (tl.arange(0, PADDED) < WIDTH)[None, :]
-    tl.store(grad_weight + _cells(word, WIDTH, PADDED), weight_sum * factor, inside)
-    tl.store(grad_bias + word, bias_sum * factor, word < words)
+    tl.store(grad_weight + _cells(word, WIDTH, PADDED), weight_sum, inside)
+    tl.store(grad_bias + word, bias_sum, word < words)

@@ -36,8 +36,7 @@ class Softmax(OutputLayer):
             from lmduel.neural.kernels import gpu_loss
 
             if hidden.shape[1] <= gpu_loss.WIDEST:
-                weight, bias = self.vectors.whole(), self.bias.whole()
-                return gpu_loss.FusedCrossEntropy.apply(hidden, weight, bias, targets)
+                return gpu_loss.FusedCrossEntropy.apply(hidden, self.vectors, self.bias, targets)
         words = sample.words if sample else torch.arange(self.words, device=hidden.device)
         target_logit, bias = self.target_logits(hidden, targets), self.bias(words)[:, 0]
         if sample:

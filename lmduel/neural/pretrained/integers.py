@@ -6,7 +6,6 @@ the weights make up for both (as in SmoothQuant; Xiao et al., 2023).
 """
 
 import copy
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -20,9 +19,8 @@ from transformers.pytorch_utils import Conv1D
 from lmduel._util.arrays import Floats
 from lmduel.neural.kernels import fused_softmax, integer_linear
 from lmduel.neural.kernels.integer_attention import causal_attention
+from lmduel.neural.pretrained.rounding import rounds_well
 
-# In nats, on average; the audit allows 3e-3. A body that errs more stays in floats.
-_MOST_ERROR = 2e-3
 _SHORTEST_ATTENTION = 64  # tokens
 
 
@@ -98,12 +96,7 @@ class IntegerScorer:
         self.mean_vector = head.weight.mean(dim=0)
         weight, self.bias = self.balance.applied_to(head.weight - self.mean_vector, head.bias)
         self.words = fused_softmax.round_words(weight.numpy(), self.bias.numpy())
-
-        def trial_scores(read: Callable[[Tensor], Tensor]) -> Tensor:
-            return head(read(trial)[:-1]).log_softmax(dim=1).gather(1, trial[0, 1:, None])
-
-        error = (trial_scores(body) - trial_scores(self._rounded)).abs().mean()
-        self.rounds_body = bool(error <= _MOST_ERROR)
+        self.rounds_body = rounds_well(self._rounded, body, head, trial)
         if not self.rounds_body:
             self._twin = body
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,9 +11,11 @@ from torch import Tensor, nn
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.threads import spans
 from lmduel.corpora.vocabulary import Vocabulary
-from lmduel.neural.devices import tf32
+from lmduel.neural.devices import has_gpu_kernels, tf32
 from lmduel.neural.kernels import fused_softmax
+from lmduel.neural.network import Blocks
 from lmduel.neural.pretrained.files import PretrainedFiles
+from lmduel.neural.pretrained.gpu_training import UnmaskedAttention, fuse_gelu
 from lmduel.neural.pretrained.integers import IntegerScorer
 from lmduel.neural.pretrained.loading import body_and_head, load
 from lmduel.neural.pretrained.memory import WindowMemory
@@ -20,10 +23,14 @@ from lmduel.neural.pretrained.output import PretrainedOutput
 from lmduel.neural.pretrained.tokens import TokenMap
 from lmduel.neural.windowed import WindowedNetwork
 
-FEWEST_FOR_INTEGERS = 2048  # events; for fewer, packing the weights costs more than it saves
+if TYPE_CHECKING:
+    from lmduel.neural.pretrained.halves import HalfScorer
+
+FEWEST_TO_ROUND = 2048  # events; for fewer, rounding the weights costs more than it saves
 _TRIAL_TOKENS = 12
 _WATCHED = 4099  # one weight in so many shows whether they have changed
 _DISTRIBUTIONS_AT_ONCE = 64
+_GPU_VALUES = 2**25  # in the hidden states of a batch of windows
 
 
 @dataclass
@@ -33,6 +40,7 @@ class _Derived:
     watched: Tensor  # a sample of them
     memory: WindowMemory | None = None
     integers: IntegerScorer | None = None
+    halves: "HalfScorer | None" = None
 
 
 class PretrainedNetwork(WindowedNetwork):
@@ -50,6 +58,8 @@ class PretrainedNetwork(WindowedNetwork):
         self.register_buffer("inputs", torch.from_numpy(self.tokens.inputs))
         self.body, head = body_and_head(model, files.name, self._samples(_TRIAL_TOKENS)[0])
         self.output = PretrainedOutput(head, self.tokens)
+        fuse_gelu(self.body)
+        self._attention = UnmaskedAttention()
         self._derived: _Derived | None = None
         self._is_scoring = False
         self.eval()
@@ -63,7 +73,10 @@ class PretrainedNetwork(WindowedNetwork):
         return {name: weight.detach() for name, weight in self.named_parameters()}
 
     def forward(self, ids: Tensor) -> Tensor:
-        read = self.output.integers.hidden if self.output.integers else self.body
+        if self.training and self.output.kernels == "triton":
+            with self._attention:
+                return self.body(self.inputs[ids])
+        read = self.output.fast.hidden if self.output.fast else self.body
         return read(self.inputs[ids])
 
     def windows(self, ids: Ids, starts: Array, length: int, floors: Array | None = None) -> Tensor:
@@ -81,20 +94,38 @@ class PretrainedNetwork(WindowedNetwork):
         window = self.windows(ids, np.array([first]), high - first)
         return derived.memory.read(self.inputs[window])[low - first :]
 
+    def hidden_blocks(self, ids: Ids, start: int = 0) -> Blocks:
+        if not (self.output.fast and self.device.type == "cuda"):
+            return super().hidden_blocks(ids, start)
+        return self.batched_blocks(ids, start, _GPU_VALUES // self.output.fast.head.in_features)
+
     @torch.no_grad()
+    @tf32(allowed=False)
     def log_probs(self, ids: Ids, starts: Array | None = None) -> Floats:
         try:
-            self._is_scoring, self.output.integers = True, self.integer_scorer(len(ids))
+            self._is_scoring = True
+            self.output.fast = self.half_scorer(len(ids)) or self.integer_scorer(len(ids))
             return super().log_probs(ids, starts)
         finally:
-            self._is_scoring, self.output.integers = False, None
+            self._is_scoring, self.output.fast = False, None
+
+    def half_scorer(self, events: int) -> "HalfScorer | None":
+        """None where plain torch is to score them."""
+        head = self.output.plain_head()
+        if head is None or events < FEWEST_TO_ROUND or not has_gpu_kernels(self.device):
+            return None
+        from lmduel.neural.pretrained.halves import HalfScorer
+
+        derived = self._current()
+        derived.halves = derived.halves or HalfScorer(self.body, head, self._samples()[1])
+        return derived.halves
 
     def integer_scorer(self, events: int) -> IntegerScorer | None:
         """None where plain torch is to score them."""
         head = self.output.head
         if not (isinstance(head, nn.Linear) and head.weight.is_cpu):
             return None
-        if events < FEWEST_FOR_INTEGERS or not fused_softmax.pays_off(*head.weight.shape):
+        if events < FEWEST_TO_ROUND or not fused_softmax.pays_off(*head.weight.shape):
             return None
         derived = self._current()
         derived.integers = derived.integers or IntegerScorer(self.body, head, *self._samples())
