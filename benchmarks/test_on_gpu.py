@@ -1,136 +1,214 @@
-"""Every neural family on a GPU: checked against the CPU, and timed beside stock PyTorch."""
+"""Every neural family on a GPU: checked against the CPU, and timed beside stock PyTorch.
+
+The checks and all compiling go on at once, in other processes. Timing begins when they have ended.
+"""
 
 import itertools
 import math
-import time
+from concurrent.futures import wait
+from functools import partial
 
 import numpy as np
 import pytest
 import stock_gpu
-import stock_torch
+import tiny_pretrained
 import torch
+from contenders import Contender, processes
+from stock_gpu import AUTOTUNE, Speedups
+from stock_torch import BATCH
+from test_training_loop import MODULES
 
 import lmduel
 from lmduel.evaluation import perplexity
+from lmduel.harness.specs.spec import parse
 from lmduel.model import Training
-from lmduel.neural.lstm import Lstm
-from lmduel.neural.nplm_families import LogBilinear, Nplm
 from lmduel.neural.training import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 ROUNDS = 5
-MLP9 = {"n": 5, "h": 100, "m": 30}
-MODERN = {"tied": True, "activation": "gelu", "blocks": 1, "summaries": 2, "dropout": 0.1, "m": 100}
-AUTOTUNE = "max-autotune-no-cudagraphs"
-STOCK = {  # the multiple that h is padded to, torch.compile's mode, and if AdamW is compiled too
-    "stock, h padded to 104": (8, None, False),
-    "stock, h padded to 128": (128, None, False),
-    "stock, autotuned": (8, AUTOTUNE, False),
-    "stock, compiled AdamW": (8, None, True),
-    "stock, autotuned, compiled AdamW": (8, AUTOTUNE, True),
-}
-REPLAYED = {
-    "MLP9, sampled": (Nplm, MLP9),
-    "MLP1, exact": (Nplm, {"h": 50, "m": 60, "direct": True, "softmax": "exact"}),
-    "modern NPLM": (Nplm, MODERN),
-    "log-bilinear": (LogBilinear, {}),
-    "LSTM": (Lstm, {}),
-}
+STRIDE, SCORED, TUNED = 768, 513 * 768 + 256, 64 * BATCH  # tokens of a pretrained model
 FAMILIES = [
     "nplm",
     "nplm:softmax=exact",
+    "nplm:h=50,m=60,direct=yes",
     "nplm:softmax=tree",
-    "nplm:recipe=paper,batch=1024",
-    "nplm:" + ",".join(f"{key}={value}" for key, value in MODERN.items()),
+    "nplm:recipe=paper",
+    "nplm:tied=yes,activation=gelu,blocks=1,summaries=2,dropout=0.1,m=100",
     "lbl",
     "lstm",
     "transformer",
     "residual",
 ]
+ON_A_SHORT_TEXT = [
+    "lstm:epochs=2,cache=100,dynamic=yes",
+    "{work}/mine.py:Mine:epochs=2",
+    "hf:model={work}/model",
+    "hf:model={work}/model,epochs=1",
+]
+REPLAYED = [spec for spec in FAMILIES if spec not in ("nplm:softmax=tree", "residual")]
+
+COMPILED = {
+    "compiled": Speedups(graph=False),
+    "compiled, graph": Speedups(),
+    "compiled with its update, graph": Speedups(compiled_update=True),
+}
+PADDED = {
+    "h padded to 104": (Speedups(), 8),
+    "h padded to 128": (Speedups(), 128),
+    "104, compiled AdamW": (Speedups(compiled_update=True), 8),
+    "104, autotuned, compiled AdamW": (Speedups(mode=AUTOTUNE, compiled_update=True), 8),
+    "128, autotuned, compiled AdamW": (Speedups(mode=AUTOTUNE, compiled_update=True), 128),
+}
 
 
-@pytest.fixture(autouse=True)
-def _with_the_kernels(monkeypatch):
-    monkeypatch.setenv("LMDUEL_GPU_KERNELS", "1")
+def with_keys(spec, keys):
+    return f"{spec}{',' if ':' in spec else ':'}{keys}"
 
 
-@pytest.fixture(scope="module")
-def brown():
-    return lmduel.load_corpus("brown")
-
-
-def on_this_gpu(job):
-    return f"{job}, on {torch.cuda.get_device_name()}"
-
-
-def time_our_epochs(timed, job, who, corpus, family, keys, rounds):
-    """Whole epochs with their shuffling and uploads, but without validation, as the baseline's."""
-    began = time.perf_counter()
-    keys = keys | {"recipe": "adam", "clip": 0}  # as the baseline trains, and the kernels need
-    settings = family.settings_type()(**keys, batch=stock_torch.BATCH, epochs=rounds + 3)
-    data = Training(corpus.train, corpus.valid)
-    network = family(corpus.vocabulary, settings).untrained(data).to("cuda")
-    trainer, epochs = Trainer(network, settings, data), itertools.count()
+def our_epochs(spec, vocabulary, ids):
+    """With their shuffling and uploads, but without validation, as the baselines' are."""
+    parsed, data = parse(with_keys(spec, f"batch={BATCH},epochs={ROUNDS + 3}")), Training(ids, ids)
+    network = parsed.model(vocabulary, parsed.settings).untrained(data).to("cuda")
+    trainer, epochs = Trainer(network, parsed.settings, data), itertools.count()
 
     def train():
         trainer.record.loss = 0.0
         trainer.train_epoch(next(epochs))
         return trainer.record.loss / trainer.steps_per_epoch
 
-    train()  # the short block that ends an epoch is recorded in the second one
-    benchmark = timed(on_this_gpu(job), who, trainer.steps_per_epoch * stock_torch.BATCH)
-    measure(benchmark, train, began, rounds, len(corpus.vocabulary))
+    return train, trainer.steps_per_epoch * BATCH
 
 
-def measure(benchmark, train, began, rounds, words):
-    """`train` ends by reading its loss, which waits for the GPU."""
-    train()
-    warm_up = time.perf_counter() - began
-    loss = benchmark.pedantic(train, rounds=rounds)
-    benchmark.extra_info["note"] = f"(warm-up {warm_up:.1f} s, training loss {loss:.2f})"
-    assert loss < 0.6 * math.log(words)
+def our_training(corpus, spec):
+    return our_epochs(spec, corpus.vocabulary, corpus.train)
 
 
-@pytest.mark.parametrize("who", [*STOCK, "lmduel"])
-def test_exact_training(timed, brown, who):
-    job = "Exact training, MLP9 on Brown"
-    if who == "lmduel":
-        time_our_epochs(timed, job, who, brown, Nplm, MLP9 | {"softmax": "exact"}, ROUNDS)
-        return
-    torch.compiler.reset()
-    began, words = time.perf_counter(), len(brown.vocabulary)
-    multiple, mode, compile_optimizer = STOCK[who]
-    network = stock_gpu.PaddedNPLM(words, **MLP9, multiple=multiple).cuda()
-    examples = (part.cuda() for part in stock_torch.examples(brown.train, words, MLP9["n"]))
-    train, steps = stock_gpu.trainer(
-        network, *examples, mode=mode, compile_optimizer=compile_optimizer
-    )
-    measure(timed(on_this_gpu(job), who, steps * stock_torch.BATCH), train, began, ROUNDS, words)
+def pretrained(folder, device="cuda"):
+    """The model, and a text in its words."""
+    text = tiny_pretrained.lines(0, None)
+    model = lmduel.train(f"hf:model={folder},stride={STRIDE}", text, device=device).model
+    return model, np.resize(model.vocabulary.encode(text), SCORED)
 
 
-@pytest.mark.parametrize("who", ["the same in plain torch", "lmduel"])
-@pytest.mark.parametrize("name", REPLAYED)
-def test_what_the_gpu_kernels_gain(timed, brown, monkeypatch, name, who):
-    if who != "lmduel":
-        monkeypatch.delenv("LMDUEL_GPU_KERNELS")
-    time_our_epochs(timed, f"Training, {name}", who, brown, *REPLAYED[name], rounds=2)
+def our_fine_tuning(folder, _):
+    model, ids = pretrained(folder)
+    return our_epochs(f"hf:model={folder},context={BATCH}", model.vocabulary, ids[:TUNED])
 
 
-@pytest.mark.parametrize("spec", FAMILIES)
-def test_a_family_agrees_with_the_cpu(timed, brown, work, spec):
-    """One epoch on each. The time is of the whole call, which reads the corpus too."""
-    one_epoch = f"{spec}{',' if ':' in spec else ':'}epochs=1"
-    benchmark = timed(on_this_gpu(f"lmduel.train, {one_epoch}"), "lmduel")
-    on_gpu = benchmark.pedantic(
-        lmduel.train, (one_epoch, "brown", work / "gpu.lm"), {"device": "cuda"}
-    )
-    on_cpu, ids = lmduel.train(one_epoch, "brown", device="cpu"), brown.valid[:20_000]
-    scores = on_gpu.model.log_probs(ids)
-    gap = np.abs(lmduel.load(work / "gpu.lm").model.log_probs(ids) - scores).max()
-    ours, theirs = perplexity(scores), perplexity(on_cpu.model.log_probs(ids))
-    benchmark.extra_info["note"] = (
-        f"perplexity {ours:.1f}, trained on the CPU {theirs:.1f}; scores within {gap:.0e} nats"
-    )
-    assert gap < 2e-3
+def our_scoring(folder, _):
+    model, ids = pretrained(folder)
+    return lambda: -model.log_probs(ids).mean(), len(ids)
+
+
+def stock_fine_tuning(folder, ids, how):
+    return stock_gpu.fine_tune(folder, ids[:TUNED], how)
+
+
+stock_scoring = partial(stock_gpu.score, stride=STRIDE)
+
+# For each job and contender, what makes its work from Brown, or from a pretrained model and ids.
+ON_BROWN = {
+    "Exact training, MLP9 on Brown": {
+        f"stock, {name}": partial(stock_gpu.train_mlp9, how=how, multiple=multiple)
+        for name, (how, multiple) in PADDED.items()
+    }
+    | {"lmduel": partial(our_training, spec="nplm:softmax=exact,recipe=adam")},
+    "Training, the default Transformer on Brown": {
+        f"stock, {name}": partial(stock_gpu.train_transformer, how=how, recipe="muon")
+        for name, how in COMPILED.items()
+    }
+    | {"lmduel": partial(our_training, spec="transformer")},
+}
+ON_PRETRAINED = {
+    "Fine-tuning, distilgpt2's shape": {
+        f"stock, {name}": partial(stock_fine_tuning, how=how) for name, how in COMPILED.items()
+    }
+    | {"lmduel": our_fine_tuning},
+    "Scoring, distilgpt2's shape": {
+        "stock, compiled, TF32": partial(stock_scoring, dtype=torch.float32),
+        "stock, compiled, bfloat16": partial(stock_scoring, dtype=torch.bfloat16),
+        "lmduel": our_scoring,
+    },
+}
+JOBS = ON_BROWN | ON_PRETRAINED
+
+
+def scores_on_both(spec, text, ids, path):
+    """Trained and scored on the GPU; the same scored on the CPU; trained and scored on the CPU."""
+    on_gpu = lmduel.train(spec, text, path, device="cuda")
+    code = path.with_name("mine.py") if "mine.py" in spec else None
+    models = on_gpu, lmduel.load(path, code=code), lmduel.train(spec, text, device="cpu")
+    ids = on_gpu.vocabulary.encode(ids) if isinstance(ids, list) else ids
+    return [one.model.log_probs(ids) for one in models]
+
+
+@pytest.fixture(scope="module")
+def brown(work):
+    return lmduel.load_corpus("brown")
+
+
+@pytest.fixture(scope="module")
+def prepared(request, brown, work):
+    """The checks and contenders of the selected tests, with the GPU quiet again."""
+    wanted = [getattr(item, "callspec", None) for item in request.session.items]
+    wanted = [one.params for one in wanted if one]
+    folder = tiny_pretrained.build(work / "model", "distilgpt2")
+    (work / "mine.py").write_text(MODULES)
+    with pytest.MonkeyPatch.context() as patch, processes(6) as pool:
+        patch.setenv("OMP_NUM_THREADS", "2")
+        patch.setenv("TORCHINDUCTOR_COMPILE_THREADS", "4")
+        checks = {}
+        for number, spec in enumerate(one["checked"] for one in wanted if "checked" in one):
+            if spec in ON_A_SHORT_TEXT:
+                texts = tiny_pretrained.lines(0, 150), tiny_pretrained.lines(150, 250)
+                task = spec.format(work=work), *texts
+            else:
+                task = with_keys(spec, "epochs=1"), "brown", brown.valid[:20_000]
+            checks[spec] = pool.submit(scores_on_both, *task, work / f"{number}.lm")
+        model, ids = pretrained(folder, "cpu")
+        contenders = {}
+        for job, who in ((one["job"], one["who"]) for one in wanted if "job" in one):
+            given = (brown,) if job in ON_BROWN else (folder, model.network.tokens.inputs[ids])
+            contenders[job, who] = Contender(JOBS[job][who], *given)
+    wait([one.ready for one in contenders.values()])
+    yield checks, contenders
+    for one in contenders.values():
+        one.process.shutdown()
+
+
+def on_this_gpu(job):
+    return f"{job}, on {torch.cuda.get_device_name()}"
+
+
+@pytest.mark.parametrize(("job", "who"), [(job, who) for job in JOBS for who in JOBS[job]])
+def test_beside_stock_pytorch(timed, prepared, job, who):
+    contender = prepared[1][job, who]
+    tokens, warm_up = contender.ready.result()
+    benchmark = timed(on_this_gpu(job), who, tokens)
+    loss = benchmark.pedantic(contender.run, rounds=ROUNDS)
+    benchmark.extra_info["note"] = f"(warm-up {warm_up:.0f} s, loss {loss:.3f})"
+    assert loss < (12 if job.startswith("Scoring") else 7)  # the weights that score are random
+
+
+@pytest.mark.parametrize("kernels", ["no", "yes"])
+@pytest.mark.parametrize("spec", REPLAYED)
+def test_what_the_kernels_gain(timed, prepared, brown, spec, kernels):
+    ids = brown.train[: 64 * BATCH]
+    train, tokens = our_epochs(with_keys(spec, f"kernels={kernels}"), brown.vocabulary, ids)
+    who = "lmduel" if kernels == "yes" else "the same with kernels=no"
+    benchmark = timed(on_this_gpu(f"Training, {spec}"), who, tokens)
+    loss = benchmark.pedantic(train, rounds=2, warmup_rounds=2 if kernels == "yes" else 0)
+    assert loss < math.log(len(brown.vocabulary))
+
+
+@pytest.mark.parametrize("checked", FAMILIES + ON_A_SHORT_TEXT)
+def test_a_family_agrees_with_the_cpu(prepared, capsys, checked):
+    on_gpu, moved, on_cpu = prepared[0][checked].result()
+    ours, theirs, gap = perplexity(on_gpu), perplexity(on_cpu), np.abs(moved - on_gpu).max()
+    with capsys.disabled():
+        print(
+            f"\n{checked}: perplexity {ours:.1f}, on the CPU {theirs:.1f}; gap {gap:.0e} ", end=""
+        )
+    assert gap < (3e-2 if checked.startswith("hf") else 2e-3)  # both round a pretrained body
     assert ours == pytest.approx(theirs, rel=0.02)
