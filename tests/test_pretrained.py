@@ -361,3 +361,20 @@ def test_distilgpt2():
     expected = plain_scores(files.folder, joined(text))
     assert loaded.score(text).log_probs == pytest.approx(expected, abs=1e-3)
     assert next(iter(loaded.next_words("The President of the"))) == "ĠUnited"
+
+
+@pytest.mark.parametrize(
+    ("kind", "can"), [("gpt2", True), ("llama", True), ("gemma2", False), ("mamba", False)]
+)
+def test_lines_that_begin_alike_are_read_as_a_tree_where_that_changes_nothing(
+    kind, can, monkeypatch
+):
+    loaded = as_it_is(build("model", kind))
+    heads = [line.split()[:20] for line in lines(20, 26)]
+    text = [
+        " ".join(words[:n] + end) for words in heads for n in (0, 9, 20) for end in (["so"], ["no"])
+    ]
+    apart = loaded.score(text, lines_alone=True).log_probs
+    monkeypatch.setattr("lmduel.neural.pretrained.network.FEWEST_TO_ROUND", 9)
+    assert loaded.score(text, lines_alone=True).log_probs == pytest.approx(apart, abs=0.02)
+    assert loaded.model.network._derived.reads_trees is can

@@ -12,7 +12,7 @@ from lmduel.corpora.tokens import UNK
 from lmduel.model import Model
 
 Style = Callable[[str], str]
-_SAMPLE = 100  # hypotheses
+_SAMPLE = 40  # hypotheses
 _LONE_I = re.compile(r"(?<!\S)i(?![^\s'’])")
 
 
@@ -25,7 +25,8 @@ def in_likeliest_case(
         return texts, None
     sample = texts[:: len(texts) // _SAMPLE + 1]
     styles = _styles(_Names(model, whole))
-    name = max(styles, key=lambda name: log_probs(list(map(styles[name], sample))).sum())
+    found = log_probs([style(text) for style in styles.values() for text in sample])
+    name = list(styles)[found.reshape(len(styles), -1).sum(axis=1).argmax()]
     return list(map(styles[name], texts)), name or None
 
 

@@ -79,7 +79,9 @@ def log10_probs_of(model: Model, lists: Lists) -> tuple[Floats, list[str]]:
     if isinstance(model, BackoffModel) and lacks:
         model = with_unknown_as_rarest_word(model)
     score = partial(_scored, model, log_share)
-    texts, style = in_likeliest_case(model, lists.texts, lambda some: score(some).log_probs)
+    texts, style = in_likeliest_case(
+        model, lists.texts, lambda some: score(some).line_columns()["log10_prob"]
+    )
     if style:
         notes.append(f"the hypotheses are in capitals, and the model was shown them {style}")
     places = {text: place for place, text in enumerate(dict.fromkeys(texts))}

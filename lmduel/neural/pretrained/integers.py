@@ -100,12 +100,12 @@ class IntegerScorer:
         if not self.rounds_body:
             self._twin = body
 
-    def hidden(self, ids: Tensor) -> Tensor:
-        return self._rounded(ids) if self.rounds_body else self._twin(ids)
+    def hidden(self, ids: Tensor, **more: Tensor) -> Tensor:
+        return self._rounded(ids, **more) if self.rounds_body else self._twin(ids, **more)
 
-    def _rounded(self, ids: Tensor) -> Tensor:
+    def _rounded(self, ids: Tensor, **more: Tensor) -> Tensor:
         with IntegerAttention():
-            return self._twin(ids)
+            return self._twin(ids, **more)
 
     def log_probs(self, hidden: Tensor, targets: Tensor) -> Floats:
         """Of the model's own ids. NaN stands where rounding would matter."""

@@ -20,8 +20,8 @@ class Body(nn.Module):
         super().__init__()
         self.module, self.field = module, field
 
-    def forward(self, ids: Tensor, **cache: Any) -> Tensor:
-        found = self.module(input_ids=ids, use_cache=bool(cache), return_dict=True, **cache)
+    def forward(self, ids: Tensor, use_cache: bool = False, **more: Any) -> Tensor:
+        found = self.module(input_ids=ids, use_cache=use_cache, return_dict=True, **more)
         return getattr(found, self.field).flatten(0, 1)
 
 

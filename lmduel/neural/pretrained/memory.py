@@ -33,7 +33,9 @@ class WindowMemory:
                 earlier, cache = [hidden[:kept]], last_cache
             if 0 < kept < ids.shape[1]:
                 cache.crop(kept - ids.shape[1])
-        hidden = torch.cat([*earlier, self._body(window[:, kept:], **{self._keyword: cache})])
+        hidden = torch.cat(
+            [*earlier, self._body(window[:, kept:], use_cache=True, **{self._keyword: cache})]
+        )
         self._last = window, hidden, cache
         return hidden
 

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lmduel._util import progress
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.threads import spans
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.neural.devices import has_gpu_kernels, tf32
 from lmduel.neural.kernels import fused_softmax
 from lmduel.neural.network import Blocks
+from lmduel.neural.pretrained.branches import reads_trees, trees_of
 from lmduel.neural.pretrained.files import PretrainedFiles
 from lmduel.neural.pretrained.gpu_training import UnmaskedAttention, fuse_gelu
 from lmduel.neural.pretrained.integers import IntegerScorer
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 FEWEST_TO_ROUND = 2048  # events; for fewer, rounding the weights costs more than it saves
 _TRIAL_TOKENS = 12
+_TREE_EVENTS, _WORTH_A_TREE = 384, 0.8  # the second is the share of events that is left to read
 _WATCHED = 4099  # one weight in so many shows whether they have changed
 _DISTRIBUTIONS_AT_ONCE = 64
 _GPU_VALUES = 2**25  # in the hidden states of a batch of windows
@@ -41,6 +44,7 @@ class _Derived:
     memory: WindowMemory | None = None
     integers: IntegerScorer | None = None
     halves: "HalfScorer | None" = None
+    reads_trees: bool | None = None
 
 
 class PretrainedNetwork(WindowedNetwork):
@@ -105,9 +109,37 @@ class PretrainedNetwork(WindowedNetwork):
         try:
             self._is_scoring = True
             self.output.fast = self.half_scorer(len(ids)) or self.integer_scorer(len(ids))
-            return super().log_probs(ids, starts)
+            shared = None if starts is None else self._log_probs_as_trees(ids, starts)
+            return super().log_probs(ids, starts) if shared is None else shared
         finally:
             self._is_scoring, self.output.fast = False, None
+
+    def _log_probs_as_trees(self, ids: Ids, starts: Array) -> Floats | None:
+        """None where the lines share too little, or the model cannot read them so."""
+        most = min(_TREE_EVENTS, self.sequence_length)
+        if self.device.type != "cpu" or len(ids) < FEWEST_TO_ROUND or np.diff(starts).max() > most:
+            return None
+        trees, stand_ins = trees_of(ids, starts, most)
+        if sum(len(tree.events) for tree in trees) > _WORTH_A_TREE * len(ids):
+            return None
+        derived = self._current()
+        if derived.reads_trees is None:
+            derived.reads_trees = reads_trees(self.body, self._samples()[0], most)
+        if not derived.reads_trees:
+            return None
+        before = np.roll(ids, 1)
+        before[starts[:-1]] = self.start_word
+        inputs, read = (
+            self.inputs[before],
+            derived.integers.hidden if self.output.fast and derived.integers else self.body,
+        )
+        scores, score = np.empty(len(ids)), self.output.scorer(len(ids))
+        for done, tree in enumerate(trees):
+            progress.report("scoring", done / len(trees))
+            scores[tree.events] = score(
+                tree.hidden(read, inputs), torch.from_numpy(ids[tree.events]).long()
+            )
+        return scores[stand_ins]
 
     def half_scorer(self, events: int) -> "HalfScorer | None":
         """None where plain torch is to score them."""
