@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--text", type=Path, default=default, help="about 10M tokens, a sentence a line"
     )
+    parser.addoption("--billion", action="store_true", help="also train on a billion tokens")
 
 
 @pytest.fixture(scope="session")

@@ -127,6 +127,18 @@ OTHERS = {
         ["score", "j.arpa", "held.txt"],
         lambda: lmduel.load("j.arpa").score("held.txt"),
     ),
+    "prune": (
+        ["prune", "j.arpa", "--threshold=1e-6", "--out=p.arpa"],
+        lambda: lmduel.prune("j.arpa", "p.arpa", threshold=1e-6),
+    ),
+    "score records": (
+        ["score", "j.arpa", "other.txt", "--records", "--against=p.arpa"],
+        lambda: lmduel.load("j.arpa").score_records("other.txt", against=lmduel.load("p.arpa")),
+    ),
+    "predict a prefix": (
+        ["predict", "j.arpa", "of the", "--prefix=s"],
+        lambda: lmduel.load("j.arpa").predict("of the", prefix="s"),
+    ),
     "tokenize": (
         ["tokenize", "n.lm", "other.txt"],
         lambda: lmduel.load("n.lm").tokenize("other.txt"),
