@@ -188,7 +188,7 @@ class Model(ABC):
         """How many events back it can look; None for no limit."""
         return None
 
-    def relevant(self, history: Ids) -> Ids:
+    def relevant_history(self, history: Ids) -> Ids:
         """The end of a history, after which all is as likely as after the whole."""
         if (longest := self.longest_context()) is not None:
             history = history[max(0, len(history) - longest) :]
@@ -198,14 +198,14 @@ class Model(ABC):
 
     # Word by word. A state is hashable and never changes; here it is the relevant history.
 
-    def start(self, bos: bool = True) -> Hashable:
+    def decoder_start(self, bos: bool = True) -> Hashable:
         """The state at the start of a text, or without `bos`, before a fragment."""
         return self.state_after(NO_WORDS if bos else np.array([self.before_fragment], np.int32))
 
     def state_after(self, history: Ids) -> Hashable:
-        return self.relevant(history).astype(np.int32).tobytes()
+        return self.relevant_history(history).astype(np.int32).tobytes()
 
-    def advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
+    def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         """The log-probability of each word in its state, and the states after them."""
         pairs = list(zip(states, words, strict=True))
         lines = [np.append(np.frombuffer(state, np.int32), word) for state, word in pairs]
@@ -227,8 +227,8 @@ class Model(ABC):
         with np.errstate(divide="ignore"):
             return np.log(probs)
 
-    def advance_one(self, state: Any, word: int) -> tuple[float, Hashable]:
-        scores, states = self.advance(as_states([state]), np.array([word], np.int32))
+    def decoder_advance_one(self, state: Any, word: int) -> tuple[float, Hashable]:
+        scores, states = self.decoder_advance(as_states([state]), np.array([word], np.int32))
         return float(scores[0]), states[0]
 
     def distribution_at(self, state: Any) -> Floats:

@@ -109,7 +109,7 @@ def test_states_are_equal_where_the_future_is(spec):
 @pytest.mark.parametrize("state", [-1, 10**9])
 def test_a_state_from_elsewhere_is_refused(state):
     for arguments in ((state, "b0"), ([state], ["b0"])):
-        with pytest.raises(ValueError, match="not one of this model's"):
+        with pytest.raises(lmduel.InputError, match="not one of this model's"):
             model_of("kn:n=5").advance(*arguments)
 
 
@@ -121,6 +121,9 @@ def test_odd_batches():
     assert [len(one) for one in model.advance([], [])] == [0, 0]
     with pytest.raises(lmduel.InputError, match="1 states and 2 words"):
         model.advance([model.start()], ["b0", "d0"])
+    for arguments in (([model.start()], "b0"), ([model.start()], np.array([3]))):
+        with pytest.raises(lmduel.InputError, match="a list of each"):
+            model.advance(*arguments)
 
 
 @functools.cache
@@ -212,3 +215,23 @@ def test_pieces_are_completed_to_words(tokens, context):
     assert list(found) == ["café", "cafeteria"]
     share = 1 if context else 1 / 2
     assert list(found.values()) == pytest.approx([share * 8 / 34, share * 4 / 34], rel=0.25)
+
+
+def test_a_kenlm_binary_without_unk_is_as_its_arpa_file(cli):
+    require_module("kenlm")
+    unigrams = ["-99\t<s>\t-0.2", "-0.4\t</s>\t0", "-0.3\ta\t-0.1", "-1\tb\t0"]
+    header = ["\\data\\", "ngram 1=4", "ngram 2=1", "", "\\1-grams:"]
+    write("m.arpa", [*header, *unigrams, "", "\\2-grams:", "-0.2\t<s> a", "", "\\end\\"])
+    subprocess.run([require_program("build_binary"), "m.arpa", "m.bin"], capture_output=True)
+    for command in ("score", "rescore"):
+        arpa, binary = (cli(command, name, stdin="a zz b") for name in ("m.arpa", "m.bin"))
+        assert (binary.out, binary.err) == (arpa.out, arpa.err) and arpa.err
+
+
+def test_gibberish_ranks_last_among_records():
+    model, texts = lmduel.train("kn", LINES, max_vocab=50), ["xq zzk vvq", LINES[0]]
+    found = model.score_records(texts).perplexity
+    assert list(found) == pytest.approx(
+        list(model.score(texts, lines_alone=True).by_line().perplexity)
+    )
+    assert found[0] > found[1]

@@ -74,7 +74,7 @@ def test_test_references_tune_nothing(model):
     second = model.error_rates(lists, [f"test{number} b0" for number in range(150)], tune=dev)
     assert (first.model_weight, first.word_penalty) == (second.model_weight, second.word_penalty)
     with pytest.raises(lmduel.InputError, match="both tuned on and tested"):
-        model.error_rates(*dev, tune=dev)
+        model.error_rates(dev[0].read_text().splitlines()[::2], dev[1], tune=dev)
 
 
 def test_librispeech_has_its_known_rates(cli, model):
@@ -99,6 +99,8 @@ LISTS = ["0 ||| b0 d0 ||| -1", "0 ||| b0 ||| -2", "1 ||| f0 ||| -1", "1 |||  |||
         ["b0 (0)", "(1)"],
         ["b0", ""],
         ["0 B0", "1"],
+        ["<s> B0 </s> (0)", "<s> </s> (1)"],
+        ["b0", "", "", " "],
     ],
 )
 def test_references_as_people_save_them(model, references):
@@ -112,6 +114,7 @@ def test_references_as_people_save_them(model, references):
         (["0 b0"], "no reference for 1"),
         (["0 b0", "1 d0", "1 f0"], "more than one"),
         ("01", "no words"),
+        (["0\tb0\t1.5", "1\td0\t2"], "more columns"),
     ],
 )
 def test_references_that_do_not_fit(cli, model, references, cause):
@@ -149,4 +152,21 @@ def test_a_run_gives_each_row_the_rate_of_its_export(cli, text_file, monkeypatch
     assert table.valid_wer["kn"] < table.valid_wer["kn:n=1"]
     monkeypatch.delattr("lmduel.neural.network.Network.log_probs")  # its scores are in the cache
     assert np.array_equal(lmduel.run(suite="r").table.test_wer, table.test_wer)
+    write(test[0], test[0].read_text().splitlines()[:-1])
+    assert "have changed" in cli("run", "--suite=r", status=2).err
     assert "both" in cli("run", text_file, "--nbest-test", *test, status=2).err
+
+
+@pytest.mark.parametrize("odd", ["B0 <unk> D0", "[noise] B0", "<s> B0 </s>", "B0 d0"])
+def test_an_odd_hypothesis_changes_nothing_for_the_others(model, odd):
+    lists = [f"{at} ||| {line.upper()}" for at, line in enumerate(LINES[:9])]
+    table = model.rescore([*lists, f"9 ||| {odd}"])
+    assert list(table.log10_prob[:9]) == pytest.approx(list(map(model.log10_prob, LINES[:9])))
+    said = [f"{at} {line}" for at, line in enumerate([*LINES[:9], odd.lower()])]
+    assert model.error_rates([*lists, f"9 ||| {odd}"], said).before == 0
+
+
+def test_sentence_markers_are_no_words(model):
+    lists = ["u ||| <s> b0 d0 </s> ||| -1"]
+    assert model.error_rates(lists, ["u b0 f0"]).before == 0.5
+    assert model.rescore(lists, model_weight=0, word_penalty=1).total[0] == -3

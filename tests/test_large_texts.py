@@ -207,13 +207,15 @@ def test_a_stream_scores_as_the_whole_does(spec, options, how, small_batches):
 
 
 @pytest.mark.parametrize("option", ["--lines", "--tokens", "--records"])
-def test_listings_do_not_depend_on_batches(cli, option, request):
+@pytest.mark.parametrize("source", ["texts", "books.jsonl"])
+def test_listings_do_not_depend_on_batches(cli, option, source, request):
+    write("books.jsonl", [json.dumps({"text": "\n".join(LINES[:30])})] * 2)
     lmduel.train("kn", LINES, "m.lm")
     write("texts/a.txt", ["", *LINES[:30]])
     write("texts/b.txt", LINES[:3])
-    whole = cli("score", "m.lm", "texts", option).out
+    whole = cli("score", "m.lm", source, option).out
     request.getfixturevalue("small_batches")
-    assert cli("score", "m.lm", "texts", option).out == whole
+    assert cli("score", "m.lm", source, option).out == whole
 
 
 @pytest.mark.parametrize("records", [False, True])
@@ -228,3 +230,8 @@ def test_results_come_before_the_text_ends(records):
     model = lmduel.train("kn", LINES)
     next(model.scored_records(endless()) if records else model.score_batches(endless()))
     assert read < 10**7
+
+
+def test_a_column_is_for_the_tables_among_several_files():
+    files = [write("a.txt", LINES[:9]), write("b.csv", ["body", *LINES[9:]])]
+    assert written("kn", files, column="body") == written("kn", LINES)

@@ -124,6 +124,8 @@ def test_its_own_output_reads_back(cli, model):
     ("header", "form", "name"),
     [
         ("", "{text}\t{score}", "NeMo"),
+        ("", "{id}\t{score}\t{rank}\t{text}", "columns other than"),
+        ("", "{id}\t{rank}\t-1,5\t{text}", "columns other than"),
         ("", "{id},{score},{text}", "CSV"),
         ("", "{id},{rank},{text}.", "CSV"),
         ("", '{id},"{text}",{score}', "CSV"),

@@ -108,6 +108,12 @@ def test_other_toolkits_files(name):
         assert probs.sum() == pytest.approx(1, abs=1e-4)
 
 
+def test_a_file_that_fits_but_is_not_normalised():
+    pruned = lmduel.prune(require_lm_file("irstlm-2.arpa"), "p.arpa", size="1GB")
+    assert "did not sum to 1" in pruned.notes[1]
+    assert pruned.model.distribution(np.int32([])).sum() == pytest.approx(1, abs=1e-4)
+
+
 def test_a_model_that_fits_already_is_left_as_it_is():
     lmduel.train("kn", LINES[:99], "m.arpa")
     lmduel.prune("m.arpa", "p.arpa", size="1GB")

@@ -24,7 +24,7 @@ from lmduel.decoding.records import score_records
 from lmduel.decoding.sampling import draw
 from lmduel.decoding.scorer import Scorer
 from lmduel.decoding.scoring import Context, Score, totals_of
-from lmduel.errors import InputError
+from lmduel.errors import InputError, users_line
 from lmduel.harness.cache.loading import load_model
 from lmduel.harness.specs.user_files import import_file
 from lmduel.model import Model
@@ -103,13 +103,18 @@ class LanguageModel:
 
     def start(self, bos: bool = True) -> Hashable:
         """The state at the start of a sentence, or without `bos`, before a fragment."""
-        return self.model.start(bos)
+        return self.model.decoder_start(bos)
 
     def advance(self, state: Any, word: str | Sequence[str] | Array) -> tuple[Any, Any]:
         """A token's natural log-probability and the state after it; for lists, arrays of both."""
-        if isinstance(word, str):
-            return self._scorer.advance_one(state, word)
-        return self._scorer.advance(state, word)
+        try:
+            if isinstance(word, str):
+                return self._scorer.advance_one(state, word)
+            return self._scorer.advance(state, word)
+        except TypeError as error:
+            if users_line(error):
+                raise
+            raise InputError("advance takes a state and a string, or a list of each") from error
 
     def word_surprisals(
         self,

@@ -14,6 +14,7 @@ from lmduel._util.scratch import scratch_folder
 from lmduel._util.sizes import parse_size, size_text
 from lmduel.api.language_model import LanguageModel, load
 from lmduel.api.model_files import require_suitable, write_model
+from lmduel.baselines.arpa.kenlm_binary import KenlmBinary
 from lmduel.baselines.arpa.unknown import (
     LOG_ONE_WORDS_SHARE,
     holds_one_words_share,
@@ -54,6 +55,8 @@ def prune(
         count = _count_within(limit, source, smaller, Path(out).name)
     pruned = LanguageModel(smaller(count))
     pruned.notes.append(f"kept {count - 1:,} of {len(source.trie) - 1:,} n-grams")
+    if not shrinker.was_normalised:
+        pruned.notes.append("its probabilities did not sum to 1, and now do")
     if out is not None:
         pruned.save(out)
     return pruned
@@ -66,6 +69,10 @@ def _check_destination(out: Path, model: PathLike | LanguageModel) -> None:
 
 
 def _static(model: Model) -> BackoffModel:
+    if isinstance(model, KenlmBinary):
+        raise InputError(
+            "a KenLM binary cannot be pruned; use the ARPA file that it was built from"
+        )
     for one in model.walk():
         if not isinstance(one, NgramModel | Combination):
             raise InputError(
@@ -87,7 +94,7 @@ def _shrinking(
     )
 
     def smaller(count: int) -> BackoffModel:
-        if count == len(source.trie):
+        if count == len(source.trie) and shrinker.was_normalised:
             return source
         model = shrinker.model(count)
         return with_unknown_scaled(model, LOG_ONE_WORDS_SHARE) if is_scaled else model

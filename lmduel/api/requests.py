@@ -106,14 +106,20 @@ def read_rescoring(
     request: Request,
     repeated: Results | None,
 ) -> Rescoring | None:
-    if not (valid or test) and repeated and (files := repeated.nbest):
-        valid, test = (files[0], files[1]), (files[2], files[3])
-    if not (valid or test):
-        return None
-    if not (valid and test):
+    how = request.corpus.options.encoding, request.corpus.options.verbatim
+    if valid and test:
+        return Rescoring.read(valid, test, *how)
+    if valid or test:
         raise InputError("give both --nbest-valid, to tune on, and --nbest-test, to measure")
-    corpus = request.corpus
-    return Rescoring.read(valid, test, corpus.options.encoding, corpus.options.verbatim)
+    if not (repeated and (files := repeated.nbest)):
+        return None
+    found = Rescoring.read((files[0], files[1]), (files[2], files[3]), *how)
+    if found.digest != repeated.nbest_hash:
+        raise InputError(
+            "the n-best lists or references have changed since that run; to use them as they are "
+            "now, name them with --nbest-valid and --nbest-test"
+        )
+    return found
 
 
 def _change_since(earlier: Results, corpus: Corpus) -> str | None:

@@ -20,6 +20,8 @@ def batches(texts: Iterable[Document], keeps_paragraphs: bool) -> Iterator[list[
     for number, document in enumerate(texts):
         for part, characters in _parts(replace(document, number=number), keeps_paragraphs):
             is_full = size >= CHUNK_CHARACTERS or len(batch) == _MOST_DOCUMENTS
+            # The first batch must show whether there is a second document.
+            is_full = is_full and not (number == 1 and batch[0].first_line == 1)
             if is_full or (batch and batch[-1].number == number):
                 yield batch
                 batch, size = [], 0

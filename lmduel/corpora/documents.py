@@ -50,9 +50,11 @@ def documents(
     if not (paths := paths_of(source)):
         yield Document(name_of(source), _chunks_of(source, line_ends), by_line)
         return
+    is_for_tables = len(paths) > 1 and column_if_table(source, column)
     for path in [path for given in paths for path in _texts_in(given, encoding)]:
         name, file = name_of(str(path)), _File(path, encoding, line_ends)
-        if tables and (table := file.records(Columns(column), are_expected=False)) is not None:
+        columns = Columns(column_if_table(path, column) if is_for_tables else column)
+        if tables and (table := file.records(columns, are_expected=False)) is not None:
             for number, record in enumerate(table, 1):
                 if record.problem:
                     raise InputError(record.problem)

@@ -29,7 +29,7 @@ def _continued(model: Model, one: _Hypothesis, width: int) -> Iterator[_Hypothes
     if one.words[-1:] == (model.vocabulary.eos,):
         yield one
         return
-    state = model.advance_one(one.state, one.words[-1])[1] if one.words else one.state
+    state = model.decoder_advance_one(one.state, one.words[-1])[1] if one.words else one.state
     probs = known_word_probs(model, state)
     for word in highest(probs, width).tolist():
         if probs[word]:

@@ -9,22 +9,30 @@ import numpy as np
 
 from lmduel._util.arrays import Floats
 from lmduel.corpora.tokens import UNK
+from lmduel.decoding.nbest_formats import spoken_words
 from lmduel.model import Model
 
 Style = Callable[[str], str]
-_SAMPLE = 40  # hypotheses
+_SAMPLE, _LOOKED_AT = 40, 1000  # hypotheses: to choose a style, and to tell their case
 _LONE_I = re.compile(r"(?<!\S)i(?![^\s'’])")
+
+
+def are_in_capitals(texts: list[str]) -> bool:
+    """Nearly all their words, apart from such marks as `<unk>` and `[noise]`."""
+    words = " ".join(texts[:: len(texts) // _LOOKED_AT + 1]).split()
+    cased = [word for word in words if word.lower() != word.upper() and word[0] not in "<[{"]
+    return sum(map(str.isupper, cased)) > 0.9 * len(cased)
 
 
 def in_likeliest_case(
     model: Model, texts: list[str], log_probs: Callable[[list[str]], Floats]
 ) -> tuple[list[str], str | None]:
     """The texts in the style under which a sample of them is likeliest, and its name if new."""
-    whole = "\n".join(texts)
-    if whole != whole.upper() or whole == whole.lower() or model.vocabulary.tokenizer.is_verbatim:
+    if not are_in_capitals(texts) or model.vocabulary.tokenizer.is_verbatim:
         return texts, None
+    texts = [" ".join(spoken_words(text)) for text in texts]
     sample = texts[:: len(texts) // _SAMPLE + 1]
-    styles = _styles(_Names(model, whole))
+    styles = _styles(_Names(model, " ".join(texts)))
     found = log_probs([style(text) for style in styles.values() for text in sample])
     name = list(styles)[found.reshape(len(styles), -1).sum(axis=1).argmax()]
     return list(map(styles[name], texts)), name or None
@@ -69,6 +77,6 @@ class _Names:
         ids, starts = vocabulary.match(tokens.words)[tokens.ids], np.r_[0, tokens.sentence_ends()]
         rarity = np.zeros(len(vocabulary))
         if reader.gives_words:
-            rarity = -np.asarray(model.distribution_at(model.start(bos=False)))
+            rarity = -np.asarray(model.distribution_at(model.decoder_start(bos=False)))
         unknown, rare = (np.add.reduceat(one, starts[:-1]) for one in (ids == UNK, rarity[ids]))
         return list(zip(unknown.tolist(), np.diff(starts).tolist(), rare.tolist(), strict=True))

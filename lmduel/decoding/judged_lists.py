@@ -10,8 +10,10 @@ from lmduel._util.arrays import Array, Floats
 from lmduel._util.compiled import kernel
 from lmduel.corpora.characters import composed
 from lmduel.corpora.sources import Source, name_of
+from lmduel.decoding.casing import are_in_capitals
 from lmduel.decoding.error_rates import ErrorRates
 from lmduel.decoding.nbest import Lists, Weights, weighted
+from lmduel.decoding.nbest_formats import spoken_words
 from lmduel.decoding.references import read_references
 from lmduel.errors import InputError
 from lmduel.evaluation import margin_of_mean
@@ -24,6 +26,7 @@ class JudgedLists:
     lists: Lists
     errors: Array  # of each hypothesis: substitutions, deletions and insertions
     words: Array  # of each reference
+    utterances: frozenset[tuple[str, ...]]  # each id with its reference's words
 
     @staticmethod
     def read(
@@ -34,27 +37,25 @@ class JudgedLists:
         name, texts, notes = name_of(references), lists.texts, list(lists.notes)
         if others:
             notes.append(f"{others:,} references in {name} have no list, and are left out")
-        if _are_capitals(said) != _are_capitals(texts):
+        if are_in_capitals(said) != are_in_capitals(texts):
             notes.append(f"{name} and its lists are not in the same case, so case is ignored")
             said, texts = ([text.casefold() for text in some] for some in (said, texts))
-        words = np.array([len(text.split()) for text in said])
+        words = np.array([len(spoken_words(text)) for text in said])
         if not words.any():
             raise InputError(f"the references in {name} have no words")
         progress.report("counting errors")
         errors = _errors(np.repeat(np.array(said, object), np.diff(lists.starts)).tolist(), texts)
-        return JudgedLists(replace(lists, notes=notes), errors, words)
+        pairs = zip(lists.ids, said, strict=True)
+        utterances = frozenset((name, *text.casefold().split()) for name, text in pairs)
+        return JudgedLists(replace(lists, notes=notes), errors, words, utterances)
 
     def require_apart_from(self, other: "JudgedLists") -> None:
-        if self._utterances() & other._utterances():
+        """Lists that are numbered from 0 in both may share a "thank you" by chance."""
+        if len(self.utterances & other.utterances) > len(self.utterances) / 100:
             raise InputError(
                 "some lists are both tuned on and tested, which would flatter the model; "
                 "tune on others"
             )
-
-    def _utterances(self) -> set[tuple[object, ...]]:
-        lists = self.lists
-        spans = zip(lists.ids, lists.starts[:-1], lists.starts[1:], strict=True)
-        return {(name, *lists.texts[a:b], *lists.scores[a:b].tolist()) for name, a, b in spans}
 
     def errors_of_winners(self, totals: Floats) -> Array:
         return self.errors[_winners(totals, self.lists.starts)]
@@ -123,15 +124,11 @@ class JudgedLists:
         return float(np.median(gaps)) if len(gaps) else 0.0
 
 
-def _are_capitals(texts: list[str]) -> bool:
-    return "\n".join(texts).isupper()
-
-
 def _errors(references: list[str], hypotheses: list[str]) -> Array:
     import jiwer
 
     def as_words(texts: list[str]) -> list[list[str]]:
-        return [composed(text).split() for text in texts]
+        return [spoken_words(composed(text)) for text in texts]
 
     found = jiwer.process_words(references, hypotheses, as_words, as_words)  # type: ignore[arg-type]
     return np.array(

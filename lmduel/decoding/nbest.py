@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats
 from lmduel._util.frames import Records
+from lmduel.baselines.arpa.kenlm_binary import KenlmBinary
 from lmduel.baselines.arpa.unknown import lacks_unknown, with_unknown_as_rarest_word
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.documents import Document
 from lmduel.corpora.sources import Source
 from lmduel.decoding.casing import in_likeliest_case
-from lmduel.decoding.nbest_formats import read_hypotheses
+from lmduel.decoding.nbest_formats import read_hypotheses, spoken_words
 from lmduel.decoding.scoring import Score
 from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
@@ -41,9 +42,9 @@ class Lists:
         texts, scores = ([one[key] for one in ordered] for key in ("text", "score"))
         return Lists(list(by_id), starts, texts, np.array(scores, float), notes)
 
-    @property
+    @cached_property
     def lengths(self) -> Floats:
-        return np.array([len(text.split()) for text in self.texts], float)
+        return np.array([len(spoken_words(text)) for text in self.texts], float)
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,11 @@ def weighted(scores: Floats, weight: float) -> Floats:
 def log10_probs_of(model: Model, lists: Lists) -> tuple[Floats, list[str]]:
     """Of each hypothesis; and notes."""
     notes, log_share = [], log_share_of_one_word(model)
-    lacks = isinstance(model, BackoffModel) and lacks_unknown(model)
-    if isinstance(model, BackoffModel) and lacks:
+    lacks = False
+    if isinstance(model, BackoffModel) and (lacks := lacks_unknown(model)):
         model = with_unknown_as_rarest_word(model)
+    elif isinstance(model, KenlmBinary) and (lacks := model.lacks_unknown):
+        model = model.with_unknown_as_rarest_word()
     score = partial(_scored, model, log_share)
     texts, style = in_likeliest_case(
         model, lists.texts, lambda some: score(some).line_columns()["log10_prob"]

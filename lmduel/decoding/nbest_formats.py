@@ -73,6 +73,15 @@ def read_hypotheses(
     return hypotheses, list(dict.fromkeys(notes))
 
 
+def spoken_words(text: str) -> list[str]:
+    return [word for word in text.split() if word not in ("<s>", "</s>")]
+
+
+def are_mostly_tabbed(texts: list[str]) -> bool:
+    """Then they hold a further column, which must not be taken for words."""
+    return 2 * sum("\t" in text.strip() for text in texts) > len(texts)
+
+
 def _hypothesis(list_id: str, text: str, score: float) -> Hypothesis:
     return {"id": list_id.strip(), "text": text, "score": score}
 
@@ -143,6 +152,12 @@ class _Reader:
     def _tabbed(self, has_ranks: bool = False) -> Iterator[Hypothesis]:
         names = "ID, RANK, SCORE" if has_ranks else "ID, SCORE"
         expected = f"'ID ||| TEXT ||| SCORE', or {names} and TEXT with tabs between them"
+        sample = self.lines[:_LINES_THAT_DECIDE]
+        if are_mostly_tabbed([line.split("\t", 2 + has_ranks)[-1] for _, line in sample]):
+            raise InputError(
+                f"{self.name} has columns other than ID, RANK, SCORE and TEXT, or scores that are "
+                "not plain numbers; give it a first line that names id, score and text"
+            )
         for number, line in self.lines:
             if len(fields := line.split("\t", 2 + has_ranks)) < 3 + has_ranks:
                 raise self._fail(number, expected)

@@ -71,7 +71,7 @@ class Scorer:
         """What a file for decoders has taken off `<unk>` already."""
         if self.vocabulary.unknown_is != "as it stands":
             return 0.0
-        unigrams = self.model.distribution_at(self.model.start(bos=False))
+        unigrams = self.model.distribution_at(self.model.decoder_start(bos=False))
         return LOG_ONE_WORDS_SHARE if holds_one_words_share(unigrams) else 0.0
 
     def reader(self, context: Context) -> Reader:
@@ -122,7 +122,7 @@ class Scorer:
         before = NO_WORDS
         for tokens in parts:
             yield (score := Score.of(self.model, tokens, "text", before))
-            before = self.model.relevant(np.concatenate([before, score.events]))
+            before = self.model.relevant_history(np.concatenate([before, score.events]))
 
     def log10_prob(self, sentence: str, bos: bool, eos: bool) -> float:
         if self._backoff and (line := self.vocabulary.plain_line(sentence)) is not None:
@@ -147,7 +147,7 @@ class Scorer:
         number = self.vocabulary.index.get(word)
         if not number:
             number = int(self._ids([word])[0]) if self._folds or not word.isascii() else UNK
-        step = self.model.advance_one(state, number)
+        step = self.model.decoder_advance_one(state, number)
         if number != UNK or word in self._spared:
             return step
         return step[0] + self._charge, step[1]
@@ -157,7 +157,7 @@ class Scorer:
             raise InputError(f"advance got {len(states):,} states and {len(words):,} words")
         listed = words if isinstance(words, list) else list(words)
         ids = self._ids(listed)
-        scores, after = self.model.advance(states, ids)
+        scores, after = self.model.decoder_advance(states, ids)
         if not ids.all() and self._charge:
             is_charged = ids == UNK
             if self._spared:

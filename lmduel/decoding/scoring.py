@@ -28,7 +28,7 @@ class Score:
     closed_log_probs: Floats  # with `<unk>` as a word, for the classical perplexity
     log_probs: Floats
     starts: Array  # of the events of each part (a line or a document), then their number
-    has_documents: bool = False  # several, even if this is only a batch from the first
+    has_documents: bool | None = None  # for a batch: whether its whole text has several
 
     @staticmethod
     def of(model: Model, text: Tokens, context: Context, before: Ids = NO_WORDS) -> "Score":
@@ -94,10 +94,10 @@ class Score:
         return {key: getattr(self, key) for key in _TOTALS}
 
     def totals_of_parts(self) -> list[dict[str, Any]]:
-        """What `totals` would give for each."""
+        """What `totals` would give for each, but to be ranked by: so `<unk>` is never a word."""
         is_unknown = self.events == UNK
         known = np.where(is_unknown, 0, self.log_probs)
-        terms = self.closed_log_probs, known, is_unknown, self.log_probs
+        terms = self.log_probs, known, is_unknown, self.log_probs
         return _figures(np.diff(self.starts), *map(self.sums_of_parts, terms))
 
     def sums(self) -> Floats:
@@ -135,11 +135,8 @@ class Score:
     def _documents(self, repeats: Array | int) -> dict[str, Array]:
         """Lines are counted anew in each record or file, so where there are several, say which."""
         documents = self.text.documents
-        return (
-            {"document": np.repeat(documents + 1, repeats)}
-            if self.has_documents or documents.any()
-            else {}
-        )
+        are_several = documents.any() if self.has_documents is None else self.has_documents
+        return {"document": np.repeat(documents + 1, repeats)} if are_several else {}
 
     def by_line(self) -> DataFrame:
         return frame(self.line_columns())

@@ -202,6 +202,7 @@ class Results(Record):
     comparisons: list[Comparison] = []
     settings: list[Setting] = []
     nbest: list[str] = []  # the lists and references to tune on, and those to test
+    nbest_hash: str | None = None
     model_files: dict[
         str, str
     ] = {}  # hashes of the user's own, by their paths from the run's folder

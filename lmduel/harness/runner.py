@@ -164,6 +164,7 @@ class Runner:
             comparisons=comparisons,
             settings=[one for name, sweep in sweeps.items() for one in sweep.settings(name, maker)],
             nbest=request.rescoring.files if request.rescoring else [],
+            nbest_hash=request.rescoring.digest if request.rescoring else None,
         )
 
     def _sweep(self, schedule: Schedule, maker: RowMaker) -> dict[str, Sweep]:

@@ -60,10 +60,10 @@ class Combination(Model):
         states = (part.state_after(self.as_parts_see(history)) for part in self.parts)
         return self._recent(history).tobytes(), *states
 
-    def advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
+    def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         recent = [np.frombuffer(state[0], np.int32) for state in states]
         steps = [
-            part.advance(as_states(state[at] for state in states), self.as_parts_see(words))
+            part.decoder_advance(as_states(state[at] for state in states), self.as_parts_see(words))
             for at, part in enumerate(self.parts, 1)
         ]
         own = [b""] * len(words)

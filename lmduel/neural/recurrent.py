@@ -24,7 +24,7 @@ class RecurrentModel(NeuralModel):
     def state_after(self, history: Ids) -> Carried:
         return self._read(history.astype(np.int32), 0, [])
 
-    def advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
+    def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         if not len(words):
             return np.empty(0), as_states([])
         scores = self.network.log_probs_after([state.features for state in states], words)

@@ -90,7 +90,7 @@ class KenlmModel(Model):
     def _after(self, state: Any) -> Floats:
         spare = self.kenlm.State()
         scores = [self.file.BaseScore(state, word, spare) for word in self.vocabulary.words]
-        return np.exp(np.array(scores) * math.log(10) + self.log_share)
+        return np.exp(np.array(scores) * math.log(10) + self.log_share[: len(scores)])
 
     def log_probs(self, ids: Ids) -> Floats:
         return np.array(self._read(ids)[0]) * math.log(10) + self.log_share[ids]

@@ -91,25 +91,25 @@ class BackoffModel(NgramModel):
             return step(*self._tables, 0, eos)[1]
         return self.trie.bos if self.trie.order > 1 else 0
 
-    def start(self, bos: bool = True) -> int:
+    def decoder_start(self, bos: bool = True) -> int:
         """A fragment has no context at all."""
         return self._after_bos if bos else 0
 
     def state_after(self, history: Ids) -> int:
         return step_through(*self._tables, self._after_bos, history.astype(np.int32))
 
-    def advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
+    def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         nodes, words = np.ascontiguousarray(states, np.int32), np.ascontiguousarray(words, np.int32)
         scores, after = np.empty(len(words)), np.empty(len(words), np.int32)
         if nodes.shape != words.shape or not step_together(
             *self._tables, nodes, words, scores, after
         ):
-            raise ValueError(_NOT_OURS)
+            raise InputError(_NOT_OURS)
         return scores, after
 
-    def advance_one(self, state: Any, word: int) -> tuple[float, int]:
+    def decoder_advance_one(self, state: Any, word: int) -> tuple[float, int]:
         if not (0 <= state < len(self.log_backoff) and 0 <= word < len(self.vocabulary.words)):
-            raise ValueError(_NOT_OURS)
+            raise InputError(_NOT_OURS)
         return step(*self._tables, int(state), word)
 
     def distribution_at(self, state: Any) -> Floats:
@@ -137,7 +137,7 @@ class BackoffModel(NgramModel):
         states = np.zeros(len(at), np.int32)
         while (goes_on := at < ends).any():
             at, ends = at[goes_on], ends[goes_on]
-            scores[at], states = self.advance(states[goes_on], ids[at])
+            scores[at], states = self.decoder_advance(states[goes_on], ids[at])
             at += 1
         return scores
 

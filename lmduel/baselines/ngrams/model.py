@@ -43,7 +43,7 @@ class NgramModel(Model):
         return np.exp(self.score(self.trie.match_every_word(self._from_start(history))))
 
     def _from_start(self, history: Ids) -> Ids:
-        return np.array([self.vocabulary.bos, *self.relevant(history).tolist()], np.int32)
+        return np.array([self.vocabulary.bos, *self.relevant_history(history).tolist()], np.int32)
 
     def longest_context(self) -> int:
         return self.trie.order - 1

@@ -20,6 +20,7 @@ from lmduel.baselines.ngrams.trie import Trie
 BYTES_PER_NGRAM = 80  # of memory, at the peak
 _NEAR_ENOUGH = 0.99  # of a size
 _BYTES_OF_NUMBERS = 12  # on a line of ARPA
+_SLACK = 1e-3  # for files with few decimals
 _FITTING_STEPS = 20
 _LEAST_SHARE = 1e-3  # of its old probability, which an n-gram keeps whatever the marginals say
 
@@ -30,6 +31,9 @@ class Shrinker:
         self.suffix, self.prob = model.trie.suffixes(), np.exp(model.log_prob, dtype=float)
         self.prob[self.trie.words == self.vocabulary.bos] = 0
         backoff = normalising_backoffs(self.trie, self.suffix, self.prob)
+        total = np.exp(model.log_prob[1 : self.trie.bos], dtype=float).sum()
+        shift = np.mean(np.abs(backoff - np.exp(model.log_backoff)) / backoff.clip(1))
+        self.was_normalised = max(abs(total - 1), shift) < _SLACK
         self.marginals = Marginals.of(
             self.trie, self.suffix, self.prob, backoff, self.vocabulary.eos
         )
