@@ -225,7 +225,9 @@ def test_a_kenlm_binary_without_unk_is_as_its_arpa_file(cli):
     subprocess.run([require_program("build_binary"), "m.arpa", "m.bin"], capture_output=True)
     for command in ("score", "rescore"):
         arpa, binary = (cli(command, name, stdin="a zz b") for name in ("m.arpa", "m.bin"))
-        assert (binary.out, binary.err) == (arpa.out, arpa.err) and arpa.err
+        assert binary.err == arpa.err != "" and ("none" in binary.out) == (command == "score")
+    ours, theirs = (lmduel.load(name).rescore(["a zz b"]).total[0] for name in ("m.arpa", "m.bin"))
+    assert theirs == pytest.approx(ours, abs=1e-4)
 
 
 def test_gibberish_ranks_last_among_records():

@@ -56,7 +56,8 @@ def test_each_record_scores_as_it_does_alone(monkeypatch, spec, options):
     assert list(found) == KEYS and list(found.record) == [1, 2, 3, 4, 5, 6]
     for text, row in zip(TEXTS, model.scored_records(TEXTS), strict=True):
         if text.strip() or "verbatim" in options:
-            alone = model.score([text]).totals()
+            score = model.score([text])
+            alone = score.totals() | {"perplexity": 10 ** (-score.log10_prob / score.tokens)}
             assert all(row[k] == (v and pytest.approx(v, rel=1e-5)) for k, v in alone.items())
         else:
             assert [row[key] for key in KEYS[2:]] == [None, None, 0, 0, 0]

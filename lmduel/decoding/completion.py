@@ -48,7 +48,10 @@ class PieceCompleter:
     def __init__(self, model: Model) -> None:
         self.model, vocabulary = model, model.vocabulary
         # What a piece adds to a text shows only after another.
-        self.anchor = [vocabulary.words[at] for at in vocabulary.history("a").tolist() if at != UNK]
+        runs = ([word] for word in vocabulary.words if word not in MARKERS)
+        self.anchor = next(
+            (run for run in runs if vocabulary.tokenizer.join([run])[0].isalnum()), []
+        )
         texts = self._texts([[] if word in MARKERS else [word] for word in vocabulary.words])
         self.index = _ByPrefix(texts)
         self.goes_on = np.array([t[:1].isalnum() or t[:1] == _PART_OF_A_LETTER for t in texts])
