@@ -139,7 +139,7 @@ def test_a_killed_job_leaves_no_file(monkeypatch, tmp_path):
 @pytest.fixture
 def small_batches(monkeypatch):
     for module in ("documents", "batches"):
-        monkeypatch.setattr(f"lmduel.corpora.{module}.CHUNK_CHARACTERS", 150)
+        monkeypatch.setattr(f"lmduel.corpora.{module}.CHUNK_CHARACTERS", 60)
 
 
 def prose():

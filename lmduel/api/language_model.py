@@ -24,6 +24,7 @@ from lmduel.decoding.records import score_records
 from lmduel.decoding.sampling import draw
 from lmduel.decoding.scorer import Scorer
 from lmduel.decoding.scoring import Context, Score, totals_of
+from lmduel.decoding.steps import Steps
 from lmduel.errors import InputError, users_line
 from lmduel.harness.cache.loading import load_model
 from lmduel.harness.specs.user_files import import_file
@@ -54,6 +55,7 @@ class LanguageModel:
     def __init__(self, model: Model) -> None:
         self.model, self.vocabulary = model, model.vocabulary
         self._scorer = Scorer(model)
+        self._steps = Steps(self._scorer)
         # What a user should know about how it was fitted and written.
         self.notes = list(dict.fromkeys(note for one in model.walk() for note in one.notes))
 
@@ -99,7 +101,7 @@ class LanguageModel:
 
     def log10_prob(self, sentence: str, bos: bool = True, eos: bool = True) -> float:
         """Of one sentence, with little overhead."""
-        return self._scorer.log10_prob(sentence, bos, eos)
+        return self._steps.log10_prob(sentence, bos, eos)
 
     def start(self, bos: bool = True) -> Hashable:
         """The state at the start of a sentence, or without `bos`, before a fragment."""
@@ -109,8 +111,8 @@ class LanguageModel:
         """A token's natural log-probability and the state after it; for lists, arrays of both."""
         try:
             if isinstance(word, str):
-                return self._scorer.advance_one(state, word)
-            return self._scorer.advance(state, word)
+                return self._steps.advance_one(state, word)
+            return self._steps.advance(state, word)
         except TypeError as error:
             if users_line(error):
                 raise

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from lmduel.cli.display import show, showing_progress, tell
 from lmduel.reports.document import plot_format
@@ -36,6 +36,9 @@ Memory = Annotated[
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached rows.")]
 Encoding = Annotated[str, Option(help="Of the text files.")]
 Column = Annotated[str | None, Option(help="The text's column in CSV, JSON Lines or Parquet.")]
+Model = Annotated[Path, Argument(help="An lmduel model, an ARPA file or a KenLM binary.")]
+Text = Annotated[str, Argument(metavar="TEXT", help="A file, a folder, or - for standard input.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Code = Annotated[
     Path | None, Option(help="The file that defines the model's class, if it is your own.")
 ]

@@ -14,12 +14,15 @@ _BLANK = rf"[\s{BOM}]"
 _GAP = re.compile(rf"\n{_BLANK}*\n")
 
 
-def batches(texts: Iterable[Document], keeps_paragraphs: bool) -> Iterator[list[Document]]:
+def batches(
+    texts: Iterable[Document], keeps_paragraphs: bool, chunks: int
+) -> Iterator[list[Document]]:
+    """Each about as large as so many chunks of a file."""
     batch: list[Document] = []
     size = 0
     for number, document in enumerate(texts):
-        for part, characters in _parts(replace(document, number=number), keeps_paragraphs):
-            is_full = size >= CHUNK_CHARACTERS or len(batch) == _MOST_DOCUMENTS
+        for part, characters in _parts(replace(document, number=number), keeps_paragraphs, chunks):
+            is_full = size >= chunks * CHUNK_CHARACTERS or len(batch) == _MOST_DOCUMENTS
             # The first batch must show whether there is a second document.
             is_full = is_full and not (number == 1 and batch[0].first_line == 1)
             if is_full or (batch and batch[-1].number == number):
@@ -31,9 +34,11 @@ def batches(texts: Iterable[Document], keeps_paragraphs: bool) -> Iterator[list[
         yield batch
 
 
-def _parts(document: Document, keeps_paragraphs: bool) -> Iterator[tuple[Document, int]]:
+def _parts(
+    document: Document, keeps_paragraphs: bool, together: int
+) -> Iterator[tuple[Document, int]]:
     """At least one, so that an empty document keeps its number."""
-    rest = iter(document.chunks)
+    rest = _joined(iter(document.chunks), together)
     start = list(islice(rest, 2)) or [""]
     chunks: Iterable[str] = chain(start, rest)
     if keeps_paragraphs and len(start) > 1:
@@ -45,6 +50,11 @@ def _parts(document: Document, keeps_paragraphs: bool) -> Iterator[tuple[Documen
     for chunk in chunks:
         yield replace(document, chunks=[chunk], first_line=line), len(chunk)
         line += chunk.count("\n")
+
+
+def _joined(chunks: Iterator[str], together: int) -> Iterator[str]:
+    while some := list(islice(chunks, together)):
+        yield "".join(some)
 
 
 def _has_gap(chunks: Iterable[str]) -> bool:

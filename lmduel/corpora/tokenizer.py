@@ -115,7 +115,10 @@ class Tokenizer:
             yield partial(self.read_documents, texts)
             return
         read_documents = None
-        for batch in batches(texts, keeps_paragraphs=self.sentences == "prose"):
+        is_prose = self.sentences == "prose"
+        # Python's work on each different word is done anew for each batch, so those are larger.
+        is_by_word = self.gives_words and (is_prose or self.lowercase or self.name != "whitespace")
+        for batch in batches(texts, is_prose, chunks=6 if is_by_word else 1):
             read_documents = read_documents or self._reader_for(batch)
             yield partial(_read_batch, read_documents, batch)
 

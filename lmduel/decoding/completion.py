@@ -1,9 +1,9 @@
 """The likeliest words that begin with what has been typed."""
 
 import heapq
-import itertools
 from bisect import bisect_left
-from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,20 @@ class WordCompleter:
         return {vocabulary.words[ids[at]]: float(probs[at]) for at in highest(probs, top)}
 
 
+class _Run(NamedTuple):
+    minus_prob: float  # so that a heap gives the likeliest first
+    pieces: tuple[int, ...]
+    is_whole: bool = False
+
+    @property
+    def prob(self) -> float:
+        return -self.minus_prob
+
+    def continued(self, probs: Array, allowed: Array, top: int) -> list["_Run"]:
+        best = allowed[highest(probs[allowed], top)].tolist() if len(allowed) else []
+        return [_Run(self.minus_prob * float(probs[at]), (*self.pieces, at)) for at in best]
+
+
 class PieceCompleter:
     """A best-first search for runs of pieces, which end before a space or a punctuation mark."""
 
@@ -61,52 +75,46 @@ class PieceCompleter:
         start, *texts = self.model.vocabulary.tokenizer.join(lines)
         return [text.removeprefix(start) for text in texts]
 
-    def _text(self, ids: Ids) -> str:
-        return self._texts([[self.model.vocabulary.words[at] for at in ids.tolist()]])[0]
+    def _text(self, pieces: tuple[int, ...]) -> str:
+        return self._texts([[self.model.vocabulary.words[at] for at in pieces]])[0]
 
     def complete(self, context: str, prefix: str, top: int) -> dict[str, float]:
-        model, context = self.model, context.rstrip(" ")
-        history = model.vocabulary.history(context)
-        typed = model.vocabulary.history(f"{context} {prefix}" if context else prefix)
-        typed = typed[len(history) :]
-        waiting: list[tuple[float, int, Ids, bool]] = []
-        turn = itertools.count()
-
-        def add_longer(prob: float, run: Ids, probs: Array, allowed: Array) -> None:
-            for word in allowed[highest(probs[allowed], top)] if len(allowed) else ():
-                longer = np.append(run, np.int32(word))
-                heapq.heappush(waiting, (-prob * probs[word], next(turn), longer, False))
-
-        # The whole word may have a longer piece where any piece of the typed part begins.
-        prob, word = 1.0, _as_read(prefix, model)
-        wholes = [f" {word}"] if context else [f" {word}", word]
-        for at, piece in enumerate(typed.tolist()):
-            probs, start = (
-                np.asarray(model.distribution(np.r_[history, typed[:at]])),
-                self._text(typed[:at]),
-            )
-            for whole in (whole for whole in wholes if whole.startswith(start)):
-                allowed = self.index.beginning_with(whole.removeprefix(start))
-                add_longer(prob, typed[:at], probs, allowed[allowed != piece])
-            if piece == UNK:
-                break
-            prob *= probs[piece]
-        if len(typed) and UNK not in typed:
-            heapq.heappush(waiting, (-prob, next(turn), typed, False))
-
-        found: Counter[str] = Counter()
+        history = self.model.vocabulary.history(context.rstrip(" "))
+        waiting = list(self._beginnings(history, context.rstrip(" "), prefix, top))
+        heapq.heapify(waiting)
+        found: dict[str, float] = {}
         for _ in range(_STEPS_PER_WORD * top):
             if not waiting or len(found) == top:
                 break
-            minus_prob, _, run, is_whole = heapq.heappop(waiting)
-            if is_whole:
-                found[self._text(run).strip()] -= minus_prob  # type: ignore[assignment]
+            run = heapq.heappop(waiting)
+            if run.is_whole:
+                word = self._text(run.pieces).strip()
+                found[word] = found.get(word, 0) + run.prob
                 continue
-            probs = np.asarray(model.distribution(np.r_[history, run]))
-            add_longer(-minus_prob, run, probs, np.flatnonzero(self.goes_on))
-            ends = probs[~self.goes_on].sum()
-            heapq.heappush(waiting, (minus_prob * ends, next(turn), run, True))
-        return {word: float(prob) for word, prob in found.most_common()}
+            probs = self._after(history, run.pieces)
+            ended = _Run(run.minus_prob * float(probs[~self.goes_on].sum()), run.pieces, True)
+            for longer in (ended, *run.continued(probs, np.flatnonzero(self.goes_on), top)):
+                heapq.heappush(waiting, longer)
+        return dict(sorted(found.items(), key=lambda pair: -pair[1]))
+
+    def _beginnings(self, history: Ids, context: str, prefix: str, top: int) -> Iterator[_Run]:
+        """The typed part's own pieces, and any longer piece from where one of those begins."""
+        typed = self.model.vocabulary.history(f"{context} {prefix}" if context else prefix)
+        run, word = _Run(-1.0, ()), _as_read(prefix, self.model)
+        wholes = [f" {word}"] if context else [f" {word}", word]
+        for piece in typed[len(history) :].tolist():
+            probs, start = self._after(history, run.pieces), self._text(run.pieces)
+            for whole in (whole for whole in wholes if whole.startswith(start)):
+                allowed = self.index.beginning_with(whole.removeprefix(start))
+                yield from run.continued(probs, allowed[allowed != piece], top)
+            if piece == UNK:
+                return
+            run = _Run(run.minus_prob * float(probs[piece]), (*run.pieces, piece))
+        if run.pieces:
+            yield run
+
+    def _after(self, history: Ids, pieces: tuple[int, ...]) -> Array:
+        return np.asarray(self.model.distribution(np.r_[history, np.array(pieces, np.int32)]))
 
 
 def _as_read(prefix: str, model: Model) -> str:

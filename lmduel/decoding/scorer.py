@@ -1,11 +1,8 @@
-"""A model that reads strings: whole texts, streams, single sentences and single words.
-
-Here an unknown word costs what one word costs.
-"""
+"""A model that reads whole texts and streams. An unknown word costs what one word costs."""
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,44 +10,39 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lmduel._util import progress
-from lmduel._util.arrays import Array, Floats
 from lmduel._util.threads import in_threads, thread_count
 from lmduel.baselines.arpa.unknown import LOG_ONE_WORDS_SHARE, holds_one_words_share
-from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.baselines.ngrams.model import NgramModel
-from lmduel.corpora.documents import Document, has_several_files, one_line
+from lmduel.corpora.documents import has_several_files
 from lmduel.corpora.reader import Reader
 from lmduel.corpora.sources import Source, name_of
 from lmduel.corpora.spelling import Spelling
-from lmduel.corpora.tokens import EOS, UNK, WRITTEN_UNKNOWNS, Tokens
+from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.decoding.scoring import Context, Score
 from lmduel.decoding.unknown import log_share_of_one_word
 from lmduel.errors import InputError
-from lmduel.evaluation import log10_total
-from lmduel.model import NO_WORDS, Model, States
+from lmduel.model import NO_WORDS, Model
 
 if TYPE_CHECKING:
     from lmduel.baselines.speller import Speller
-
-_LN_10 = math.log(10)
 
 
 class Scorer:
     def __init__(self, model: Model) -> None:
         self.model, self.vocabulary = model, model.vocabulary
-        self._backoff = model if isinstance(model, BackoffModel) else None
-        self._spared = WRITTEN_UNKNOWNS if self.vocabulary.unknown_is == "written" else ()
+        self.spared = WRITTEN_UNKNOWNS if self.vocabulary.unknown_is == "written" else ()
 
     @cached_property
     def log_share(self) -> float:
         return log_share_of_one_word(self.model)
 
     @cached_property
-    def _charge(self) -> float:
+    def charge(self) -> float:
+        """What is added to the log-probability of each unknown word that is not `spared`."""
         return 0.0 if self.vocabulary.unknown_is == "as it stands" else self.log_share
 
     def charged(self, score: Score) -> Score:
-        return score.charged(self._charge, self._spared) if score.oov and self._charge else score
+        return score.charged(self.charge, self.spared) if score.oov and self.charge else score
 
     def bits(self, score: Score) -> list[float]:
         """Of each part, with its unknown words spelled, so that any two models compare."""
@@ -123,57 +115,6 @@ class Scorer:
         for tokens in parts:
             yield (score := Score.of(self.model, tokens, "text", before))
             before = self.model.relevant_history(np.concatenate([before, score.events]))
-
-    def log10_prob(self, sentence: str, bos: bool, eos: bool) -> float:
-        if self._backoff and (line := self.vocabulary.plain_line(sentence)) is not None:
-            total, unknown = self._backoff.score_plain_line(line, bos, eos)
-            return (total + unknown * self._charge) / _LN_10
-        reader = replace(self.vocabulary.reader, sentences="every-line")
-        line = one_line(sentence).replace("\n", " ")
-        line = line if reader.is_verbatim else line.replace("\r", " ")
-        tokens = reader.read_documents([Document.of_record("the sentence", line)])
-        has_end = self.vocabulary.eos >= 0
-        if eos and has_end and not bos:  # a fragment loses its last </s>
-            tokens = Tokens.of_documents(
-                tokens.words, [(np.append(tokens.ids, np.int32(EOS)), np.ones(2, int))]
-            )
-        score = self.charged(
-            Score.of_documents(self.model, tokens, 1, "line" if bos else "fragment")
-        )
-        is_spare = bos and has_end and not eos
-        return log10_total(score.log_probs[: score.tokens - is_spare])
-
-    def advance_one(self, state: Hashable, word: str) -> tuple[float, Hashable]:
-        number = self.vocabulary.index.get(word)
-        if not number:
-            number = int(self._ids([word])[0]) if self._folds or not word.isascii() else UNK
-        step = self.model.decoder_advance_one(state, number)
-        if number != UNK or word in self._spared:
-            return step
-        return step[0] + self._charge, step[1]
-
-    def advance(self, states: States, words: Sequence[str] | Array) -> tuple[Floats, Array]:
-        if len(states) != len(words):
-            raise InputError(f"advance got {len(states):,} states and {len(words):,} words")
-        listed = words if isinstance(words, list) else list(words)
-        ids = self._ids(listed)
-        scores, after = self.model.decoder_advance(states, ids)
-        if not ids.all() and self._charge:
-            is_charged = ids == UNK
-            if self._spared:
-                is_charged &= ~np.isin(listed, self._spared)
-            scores[is_charged] += self._charge
-        return scores, after
-
-    @cached_property
-    def _folds(self) -> bool:
-        tokenizer = self.vocabulary.tokenizer
-        return tokenizer.gives_words and (tokenizer.lowercase or tokenizer.name == "news")
-
-    def _ids(self, words: list[str]) -> Array:
-        if self._folds and self.vocabulary.tokenizer.lowercase:
-            words = [word.lower() for word in words]
-        return self.vocabulary.match(words)
 
 
 def _no_text(text: Source) -> InputError:

@@ -77,3 +77,7 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
+
+
+def interval_text(ratios: tuple[float, float] | None) -> str:
+    return " to ".join(percent(end - 1) for end in ratios or ())

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from lmduel._util.sizes import size_text
-from lmduel.harness.results import Comparison, Measure, Results, Row, Setting, share_tokens
+from lmduel.harness.results import Comparison, Results, Row
 from lmduel.harness.time_budget import budget_text
 from lmduel.reports.alerts import alerts
 from lmduel.reports.document import (
@@ -12,10 +11,13 @@ from lmduel.reports.document import (
     Section,
     Table,
     figure_text,
+    interval_text,
     percent,
     perplexity_text,
 )
 from lmduel.reports.ranking import how_to_read, main_table
+from lmduel.reports.rescoring import rescoring_section
+from lmduel.reports.sweeps import sweeps_section
 
 
 def summary(results: Results) -> list[Section]:
@@ -31,14 +33,14 @@ def summary(results: Results) -> list[Section]:
     if corpus.other_tests and results.finished:
         sections.append(_further_tests(results))
     if rescored := [row for row in results.finished if row.rescoring]:
-        sections.append(_rescoring(rescored))
+        sections.append(rescoring_section(rescored))
     return sections
 
 
 def details(results: Results) -> list[Section]:
     if not results.finished:
         return []
-    sections = [_weights(results), _sweeps(results)]
+    sections = [_weights(results), sweeps_section(results)]
     if results.measure == "ppl":
         sections[:0] = [_published(results), _breakdowns(results), _other_measures(results)]
     return [section for section in sections if section]
@@ -83,30 +85,6 @@ def _further_tests(results: Results) -> Section:
     return Section("Further test sets", [table])
 
 
-def _rescoring(rows: list[Row]) -> Section:
-    def cells(row: Row) -> list[str]:
-        valid, test = row.rescoring["valid"], row.rescoring["test"]
-        ends = (
-            f"{100 * end:+.2f}" for end in (test.change_low, test.change_high) if end is not None
-        )
-        rates = f"{valid.after:.2%}", f"{test.after:.2%}", f"{100 * test.change:+.2f}"
-        weights = f"{test.model_weight:.3g}", f"{test.word_penalty:.3g}"
-        return [row.name, *weights, *rates, " to ".join(ends) or "too few lists"]
-
-    valid, test = rows[0].rescoring["valid"], rows[0].rescoring["test"]
-    limits = [
-        ["(not rescored)", "", "", f"{valid.before:.2%}", f"{test.before:.2%}", "", ""],
-        ["(best of each list)", "", "", f"{valid.oracle:.2%}", f"{test.oracle:.2%}", "", ""],
-    ]
-    columns = ["model", "weight", "word penalty", "valid", "test", "change", "95% interval"]
-    method = (
-        f"The weight and the penalty are tuned on the {valid.lists:,} validation lists. The change "
-        f"is in points, on the {test.lists:,} test lists, with a paired block bootstrap."
-    )
-    table = Table(columns, [limits[0], *map(cells, rows), limits[1]])
-    return Section("Word error rate after rescoring", [table, method])
-
-
 def _notes(results: Results) -> list[str]:
     said: dict[str, list[str]] = {}
     for row in results.rows:
@@ -131,7 +109,7 @@ def _notes(results: Results) -> list[str]:
 
 def _improvement(comparisons: list[Comparison]) -> Section:
     def cells(one: Comparison) -> list[str]:
-        interval = _interval_text(one.interval) or "too few events"
+        interval = interval_text(one.interval) or "too few events"
         sides = [f"{one.contender} ({one.contender_role})", f"{one.baseline} ({one.baseline_role})"]
         figures = [percent(one.ratio - 1), interval, percent(1 - 1 / one.ratio)]
         return [*sides, *figures, "" if one.is_significant else "not significant"]
@@ -214,45 +192,6 @@ def _weights(results: Results) -> Section | None:
         if row.weights
     ]
     return Section("Mixtures", [lines]) if lines else None
-
-
-def _sweeps(results: Results) -> Section | None:
-    if not results.settings:
-        return _sweeps_on_validation(results)
-    measure: Measure = "ppl" if share_tokens([one.row for one in results.settings]) else "bpb"
-
-    def cells(one: Setting) -> list[str]:
-        figures = [figure_text(one.row.figure(s, measure), measure) for s in ("valid", "test")]
-        size = size_text(one.row.size_bytes) if one.row.size_bytes else ""
-        behind = [percent(one.ratio - 1) if one.ratio else "", _interval_text(one.interval)]
-        states = {"failed": one.row.error, "chosen": one.is_chosen, "too large": one.is_too_large}
-        state = next((name for name, holds in states.items() if holds), "")
-        return [one.sweep, one.label, size, *figures, *behind, state]
-
-    columns = ["row", "settings", "size", "valid", "test", "above chosen", "95% interval", ""]
-    table = Table(columns, list(map(cells, results.settings)), frozenset({0, 1, 7}))
-    method = (
-        f"In {MEASURE_NAMES[measure]}. The choice is made on validation. To export a setting, "
-        "give its row and then its settings, with a space between."
-    )
-    return Section("Sweeps", [table, method])
-
-
-def _interval_text(ratios: tuple[float, float] | None) -> str:
-    return " to ".join(percent(end - 1) for end in ratios or ())
-
-
-def _sweeps_on_validation(results: Results) -> Section | None:
-    """Results that were stored without their settings."""
-    sweeps_tokens = any(row.sweep_bpb and not row.sweep for row in results.rows)
-    rows, measure = [], "bpb" if sweeps_tokens else results.measure
-    for row in results.finished:
-        chosen = row.valid_ppl if measure == "ppl" else row.valid_bpb
-        for label, value in (row.sweep if measure == "ppl" else row.sweep_bpb).items():
-            cells = figure_text(value, measure) or "failed", "chosen" if value == chosen else ""
-            rows.append([row.name, label, *cells])
-    columns = ["row", "settings", f"validation {MEASURE_NAMES[measure]}", ""]
-    return Section("Sweeps", [Table(columns, rows, frozenset({0, 1, 3}))]) if rows else None
 
 
 def provenance(results: Results) -> Section:
