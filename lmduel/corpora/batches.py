@@ -71,8 +71,8 @@ def _has_gap(chunks: Iterable[str]) -> bool:
 def _whole_paragraphs(chunks: Iterable[str]) -> Iterator[str]:
     held: list[str] = []
     for chunk in chunks:
-        if gap := _GAP.search(chunk):
-            yield "".join([*held, chunk[: gap.end()]])
-            held, chunk = [], chunk[gap.end() :]
+        if gap := _GAP.search("\n" + chunk):  # the line before it has ended
+            yield "".join([*held, chunk[: gap.end() - 1]])
+            held, chunk = [], chunk[gap.end() - 1 :]
         held.append(chunk)
     yield "".join(held)

@@ -104,7 +104,9 @@ class Tokenizer:
     ) -> Iterator[Tokens]:
         """What `read` gives, some sentences at a time. Each batch numbers its own words."""
         reads = self.batch_reads(source, encoding, column, by_line)
-        return in_threads(operator.call, reads, ahead=_BATCHES_AHEAD)
+        return in_threads(
+            operator.call, reads, ahead=1 if self.works_word_by_word else _BATCHES_AHEAD
+        )
 
     def batch_reads(
         self, source: Source, encoding: str, column: str | None, by_line: bool
@@ -115,12 +117,17 @@ class Tokenizer:
             yield partial(self.read_documents, texts)
             return
         read_documents = None
-        is_prose = self.sentences == "prose"
-        # Python's work on each different word is done anew for each batch, so those are larger.
-        is_by_word = self.gives_words and (is_prose or self.lowercase or self.name != "whitespace")
-        for batch in batches(texts, is_prose, chunks=6 if is_by_word else 1):
+        for batch in batches(
+            texts, self.sentences == "prose", chunks=4 if self.works_word_by_word else 1
+        ):
             read_documents = read_documents or self._reader_for(batch)
             yield partial(_read_batch, read_documents, batch)
+
+    @property
+    def works_word_by_word(self) -> bool:
+        """Python then works on each different word of a batch: size helps, and threads do not."""
+        is_plain = self.name == "whitespace" and not self.lowercase and self.sentences != "prose"
+        return self.gives_words and not is_plain
 
     def _reader_for(self, start: Iterable[Document]) -> Callable[[Iterable[Document]], Tokens]:
         return self.read_documents

@@ -90,7 +90,8 @@ class Scorer:
         how = text, encoding, column, context != "text"
         if context == "text" and not forgets:
             scores = self._one_after_another(self.reader(context).read_batches(*how))
-        elif isinstance(model, NgramModel):  # a core takes a batch all the way
+        elif isinstance(model, NgramModel) and not self.reader(context).works_word_by_word:
+            # A core takes a batch all the way.
             reads = self.reader(context).batch_reads(*how)
             scores = in_threads(
                 lambda read: Score.of(model, read(), context), reads, ahead=thread_count() + 1
