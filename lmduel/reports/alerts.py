@@ -40,7 +40,7 @@ def _pretrained(results: Results) -> list[str]:
         return []
     return [
         f"Pretrained: {'; '.join(names)}. Such a model may have seen the test text. Its seconds "
-        "leave out its pretraining, and its size the weights that it downloads."
+        "leave out its pretraining."
     ]
 
 
