@@ -59,7 +59,7 @@ def test_a_billion_tokens(timed, work, request):
 
 
 def test_pruning_a_mixture(timed, texts, lines):
-    """The note has its perplexity, and that of the same mixture with cut-offs that fit."""
+    """The note has its perplexity, and that of the same mixture with cut-offs, a little larger."""
     train, valid, held = lines[:-40_000], lines[-40_000:-20_000], lines[-20_000:]
     lmduel.train("kn:n=5+katz:n=3", train, texts / "mixed.lm", valid=valid)
     job, found = timed("Pruning a mixture to 20 MB", "lmduel"), {"pruned": texts / "pruned.arpa"}
