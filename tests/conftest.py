@@ -1,4 +1,5 @@
 import io
+import os
 import re
 import sys
 from types import SimpleNamespace
@@ -12,6 +13,10 @@ import lmduel
 import lmduel.neural  # before any test imports torch, so that its threads wait as they do for users
 from lmduel.cli import main
 from lmduel.cli.app import app
+
+# A wait of over 24 days overflows the system's timer, and the hub's client then fails at random.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT") or 0) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
 
 settings.register_profile(
     "seeded",

@@ -324,7 +324,9 @@ def test_a_sweep_over_vocabularies_chooses_by_bits(text_file):
     run = lmduel.run(text_file, suite=write("s.toml", rows), out="r")
     (row,) = run.results.rows
     assert row.vocabulary > 100 and row.valid_bpb == min(row.sweep_bpb.values()) and not row.sweep
-    assert "validation bits per byte" in Path("r/report.md").read_text("utf-8")
+    assert "In bits per byte. The choice is made on validation." in Path("r/report.md").read_text(
+        "utf-8"
+    )
 
 
 def test_studies_across_tokens_are_in_bits(text_file):

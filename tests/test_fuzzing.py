@@ -95,7 +95,7 @@ def test_arpa():
 
 def test_nbest_lists():
     def use(path):
-        assert not np.isnan([one["total"] for one in model.rescored(path, 1, "utf-8")]).any()
+        assert not np.isnan([one["total"] for one in model.rescored(path).records]).any()
 
     model, given = lmduel.train("kn", LINES), entries(0, lists=1)[:3]
     forms = [("", form) for form in (*WITH_SCORES, "{id}-{rank} {text}", "{text}")]

@@ -44,7 +44,7 @@ class Cache(Model):
         return np.log(probs)
 
     def distribution(self, history: Ids) -> Floats:
-        history = self.relevant_history(history)
+        history = history[-self.longest_context() :]
         weights = np.exp(np.arange(-len(history), 0) / self.settings.span)
         probs, lower = self.unigram, self.settings.prior
         for context in context_keys(history, self.settings.n):
