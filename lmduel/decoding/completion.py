@@ -68,7 +68,8 @@ class PieceCompleter:
         )
         texts = self._texts([[] if word in MARKERS else [word] for word in vocabulary.words])
         self.index = _ByPrefix(texts)
-        self.goes_on = np.array([t[:1].isalnum() or t[:1] == _PART_OF_A_LETTER for t in texts])
+        goes_on = np.array([t[:1].isalnum() or t[:1] == _PART_OF_A_LETTER for t in texts])
+        self.continuing, self.ending = np.flatnonzero(goes_on), np.flatnonzero(~goes_on)
 
     def _texts(self, runs: list[list[str]]) -> list[str]:
         lines = [self.anchor, *(self.anchor + run for run in runs)]
@@ -92,8 +93,8 @@ class PieceCompleter:
                 found[word] = found.get(word, 0) + run.prob
                 continue
             probs = self._after(history, run.pieces)
-            ended = _Run(run.minus_prob * float(probs[~self.goes_on].sum()), run.pieces, True)
-            for longer in (ended, *run.continued(probs, np.flatnonzero(self.goes_on), top)):
+            ended = _Run(run.minus_prob * float(probs[self.ending].sum()), run.pieces, True)
+            for longer in (ended, *run.continued(probs, self.continuing, top)):
                 heapq.heappush(waiting, longer)
         return dict(sorted(found.items(), key=lambda pair: -pair[1]))
 

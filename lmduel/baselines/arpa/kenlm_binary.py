@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from lmduel.baselines.arpa.kenlm_model import KenlmModel, KenlmSettings, import_kenlm
+from lmduel.baselines.arpa.lines import LOG_ZERO
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
@@ -17,7 +18,6 @@ from lmduel.errors import InputError
 
 _MAGIC = b"mmap lm "
 _HEADER = struct.Struct("<100x?7xQ")  # whether the words are there, and how many unigrams
-_ZERO = -98.99 * math.log(10)
 _FIRST_WORD = b"<unk>\0"
 
 
@@ -34,14 +34,16 @@ class KenlmBinary(KenlmModel):
         self._load()
         self.log_share, self.before_fragment = np.zeros(len(listed) + 1), listed.bos
         # For a file without <unk>, build_binary makes up a log10 probability of -100.
-        self.lacks_unknown = bool(self.log_probs(np.array([listed.bos, UNK], np.int32))[1] < _ZERO)
+        self.lacks_unknown = bool(
+            self.log_probs(np.array([listed.bos, UNK], np.int32))[1] < LOG_ZERO
+        )
         self.log_share[UNK] = -math.inf if self.lacks_unknown else 0
 
     def with_unknown_as_rarest_word(self) -> "KenlmBinary":
         changed = copy.copy(self)
         changed.log_share = np.zeros(len(self.log_share))
         unigrams = np.log(changed.distribution_at(changed.decoder_start(bos=False)))
-        changed.log_share[UNK] = unigrams[unigrams > _ZERO].min(initial=0) - unigrams[UNK]
+        changed.log_share[UNK] = unigrams[unigrams > LOG_ZERO].min(initial=0) - unigrams[UNK]
         return changed
 
 

@@ -18,6 +18,7 @@ PROBLEMS = (
 )
 HIGHEST_LOG10_BACKOFF = 1000
 _NATS = math.log(10)
+LOG_ZERO = -98.99 * _NATS  # -99 and below stand for a probability of zero
 
 
 @inlined

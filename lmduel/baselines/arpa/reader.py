@@ -1,6 +1,5 @@
 """Read an ARPA file, as any toolkit writes it."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,7 +14,7 @@ from lmduel._util.arrays import Array, Ids
 from lmduel._util.files import PathLike
 from lmduel._util.memory import require_memory
 from lmduel._util.threads import in_threads
-from lmduel.baselines.arpa.lines import PROBLEMS, parse_lines
+from lmduel.baselines.arpa.lines import LOG_ZERO, PROBLEMS, parse_lines
 from lmduel.baselines.arpa.preamble import read_preamble
 from lmduel.baselines.arpa.tokenizer_mark import read_mark
 from lmduel.baselines.ngrams.assemble import assemble
@@ -32,7 +31,6 @@ _CHUNK_BYTES = 1 << 22
 _HEADING = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[^\S\n]*\n")
 _SIZE = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _END = -1
-_ZERO = -98.99 * math.log(10)  # -99 and below stand for a probability of zero
 
 Section = tuple[Ids, Array]  # (n-grams, length) words and (n-grams, 2) values
 
@@ -204,7 +202,7 @@ class _Reader:
                 spelt = " ".join(np.array(self.table.words(), object)[twice])
                 raise InputError(f"{self.name} lists the {length}-gram '{spelt}' twice")
             if length == 1:
-                level[~(level > _ZERO)] = -np.inf
+                level[~(level > LOG_ZERO)] = -np.inf
             elif self.preamble.is_intermediate:
                 level[gaps] = -np.inf
                 share = log_backoff[trie.parents(length)] + log_prob[suffix[trie.level(length)]]
