@@ -59,7 +59,7 @@ def test_training(timed, shape, who):
         trainer = our_trainer(
             load_corpus(SHAPES[shape][0]), **SHAPES[shape][1], softmax=who.split()[1]
         )
-        measure(job, trainer.train_block, trainer._starts(0)[:steps])
+        measure(job, trainer.train_block, trainer.batches(0)[:steps])
 
 
 SCORERS = [("plain", batch) for batch in (64, 128, 256, 1024)]
@@ -76,7 +76,7 @@ def test_scoring(timed, shape, who, batch):
         measure(job, stock_torch.scorer(network, batch, **STOCK[who]), *examples)
     else:
         trainer = our_trainer(corpus := load_corpus(SHAPES[shape][0]), **SHAPES[shape][1])
-        trainer.train_block(trainer._starts(0)[:96])
+        trainer.train_block(trainer.batches(0)[:96])
         measure(job, trainer.network.log_probs, corpus.train[:tokens])
 
 
@@ -86,5 +86,5 @@ def test_training_with_every_word_of_the_large_text(timed, lines):
     job = timed(
         "Training, MLP9 on the large text", f"lmduel, {len(corpus.vocabulary):,} words", 96 * 1024
     )
-    batches = iter(trainer._starts(0)[: 4 * 96].reshape(4, 96, -1))
+    batches = iter(trainer.batches(0)[: 4 * 96].reshape(4, 96, -1))
     measure(job, lambda: trainer.train_block(next(batches)))

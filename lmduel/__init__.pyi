@@ -11,6 +11,10 @@ from .api.runs import report as report
 from .api.runs import run as run
 from .api.studies import learning_curve as learning_curve
 from .api.studies import transfer as transfer
+from .api.systems import Classifier as Classifier
+from .api.systems import Translator as Translator
+from .api.systems import load_classifier as load_classifier
+from .api.systems import load_translator as load_translator
 from .api.tracking import add_to_history as add_to_history
 from .api.tracking import assert_no_regression as assert_no_regression
 from .api.tracking import baseline as baseline

@@ -1,6 +1,8 @@
 """The one evaluator: every figure is computed here, from one natural log-probability per event."""
 
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -48,13 +50,13 @@ def mix(log_probs: Array, weights: Array) -> Floats:
         return largest + np.log((np.exp(log_probs - largest[:, None]) * weights).sum(axis=1))
 
 
-def margin_of_mean(values: Array) -> float:
+def margin_of_mean(values: Array, blocks: int | None = None) -> float:
     """Half the width of a 95% interval on their mean; infinite where they are too few.
 
     Neighbours in a text are not independent, so the values are resampled in blocks. There are few
     blocks, and so the bootstrap is studentised.
     """
-    count = min(len(values), int(np.clip(len(values) ** 0.5 / 5, 10, 100)))
+    count = min(len(values), blocks or int(np.clip(len(values) ** 0.5 / 5, 10, 100)))
     if count < 5:
         return math.inf
     means = np.array([block.mean() for block in np.array_split(values, count)])
@@ -63,6 +65,41 @@ def margin_of_mean(values: Array) -> float:
     draws = np.random.RandomState(0).choice(means, (_RESAMPLES, count))
     pivots = (draws.mean(axis=1) - means.mean()) / np.maximum(draws.std(axis=1), 1e-3 * spread)
     return float(np.quantile(np.abs(pivots), 0.95)) * spread
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure that is no mean, such as BLEU, with values whose mean varies as it does."""
+
+    value: float
+    pseudo_values: Floats | None = None  # the jackknife's, one for each group of test items
+
+    @property
+    def margin(self) -> float | None:
+        """Half the width of a 95% interval, where there are items enough for one."""
+        values = self.pseudo_values
+        if values is None or not np.isfinite(values).all():
+            return None
+        margin = margin_of_mean(values, len(values))
+        return margin if math.isfinite(margin) else None
+
+    @staticmethod
+    def weighted_sum(terms: Sequence["Estimate"], weights: Sequence[float]) -> "Estimate":
+        """Of figures on the same items, so that a difference has a paired interval."""
+        value = float(np.dot(weights, [term.value for term in terms]))
+        known = [term.pseudo_values for term in terms if term.pseudo_values is not None]
+        return Estimate(value, np.dot(weights, known) if len(known) == len(terms) else None)
+
+
+def jackknifed(figures: Callable[[Array], dict[str, float]], counts: Array) -> dict[str, Estimate]:
+    """`figures` of the sum of `counts`, whose first axis is groups of test items."""
+    total, groups = counts.sum(axis=0), len(counts)
+    without = [figures(total - one) for one in counts]
+    return {
+        name: Estimate(value, groups * value - (groups - 1) * np.array([w[name] for w in without]))
+        for name, value in figures(total).items()
+        if math.isfinite(value)
+    }
 
 
 def spread_sample(events: int, size: int) -> Array:

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar, Literal, get_origin, get_type_hints
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast, get_origin, get_type_hints
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
@@ -21,6 +21,7 @@ HIGHEST_ORDER = 64
 Kind = Literal["classical", "neural", "mixture"]
 State = dict[str, Array]
 States = Sequence[Any] | Array
+Part = TypeVar("Part", bound="Fittable[Any]")
 NO_WORDS: Ids = np.empty(0, np.int32)
 ONE_AT_A_TIME = threading.RLock()
 """Held while a model that may keep a hidden state between calls is at work."""
@@ -94,42 +95,24 @@ def as_states(states: Iterable[Hashable]) -> Array:
     return np.fromiter(states, object)
 
 
-class Model(ABC):
-    """A distribution over the next word, given the words since the start of the text."""
+class Fittable(ABC, Generic[Part]):
+    """What a spec names and a file holds: a language model, a translator or a classifier."""
 
     settings: Settings
     kind: Kind = "classical"
     seeded: ClassVar[bool] = False  # whether `Training.seed` changes the fit
     needs_valid: ClassVar[bool] = False
-    # The files that a user's model reads. Its fits are kept between runs only if it lists them.
-    depends_on: ClassVar[Sequence[str | Path] | None] = None
-    before_fragment = UNK  # what a text without `<s>` is taken to follow
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings | None = None) -> None:
         self.vocabulary = vocabulary
         self.settings = settings or self.settings_type()()
-        self.parts: list[Model] = []  # saved and loaded with this model
+        self.parts: list[Part] = []  # saved and loaded with this model
         self.notes: list[str] = []  # fallbacks that a reader of the result should know of
         self.details: dict[str, Any] = {}  # JSON metadata about the fit: weights, curves
 
     @classmethod
     def settings_type(cls) -> type[Settings]:
         return get_type_hints(cls)["settings"]
-
-    @abstractmethod
-    def fit(self, data: Training) -> None: ...
-
-    @abstractmethod
-    def log_probs(self, ids: Ids) -> Floats:
-        """The natural log-probability of each event, given the ones before it."""
-
-    @abstractmethod
-    def distribution(self, history: Ids) -> Floats:
-        """The probability of each word of the vocabulary coming next."""
-
-    def distributions(self, ids: Ids, places: Array) -> Iterator[Floats]:
-        """`distribution` after `ids[:place]` for each of the rising places; override for speed."""
-        return (self.distribution(ids[:place]) for place in places.tolist())
 
     def state(self) -> State | None:
         """The arrays that `restore` needs, or None if the model cannot be saved."""
@@ -147,15 +130,39 @@ class Model(ABC):
         """How many it has of its own. Those of its parts are added for it."""
         return None
 
-    def walk(self) -> list["Model"]:
+    def walk(self) -> list[Part]:
         """This model and all that it is made of, each once."""
-        found, waiting = {}, [self]
+        found: dict[int, Part] = {}
+        waiting = [cast(Part, self)]
         while waiting:
             one = waiting.pop()
             if id(one) not in found:
                 found[id(one)] = one
                 waiting += reversed(one.parts)
         return list(found.values())
+
+
+class Model(Fittable["Model"]):
+    """A distribution over the next word, given the words since the start of the text."""
+
+    # The files that a user's model reads. Its fits are kept between runs only if it lists them.
+    depends_on: ClassVar[Sequence[str | Path] | None] = None
+    before_fragment = UNK  # what a text without `<s>` is taken to follow
+
+    @abstractmethod
+    def fit(self, data: Training) -> None: ...
+
+    @abstractmethod
+    def log_probs(self, ids: Ids) -> Floats:
+        """The natural log-probability of each event, given the ones before it."""
+
+    @abstractmethod
+    def distribution(self, history: Ids) -> Floats:
+        """The probability of each word of the vocabulary coming next."""
+
+    def distributions(self, ids: Ids, places: Array) -> Iterator[Floats]:
+        """`distribution` after `ids[:place]` for each of the rising places; override for speed."""
+        return (self.distribution(ids[:place]) for place in places.tolist())
 
     def forgets_at_sentence_end(self) -> bool:
         """True lets many lines that are scored on their own go through `log_probs` together."""

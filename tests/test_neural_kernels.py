@@ -196,7 +196,7 @@ def test_a_step_on_another_device_stays_there(corpus, monkeypatch, family, keys)
     trainer = Trainer(model.untrained(data).to("meta"), model.settings, data)
     item = torch.Tensor.item
     monkeypatch.setattr(torch.Tensor, "item", lambda t: 1.0 if t.is_meta else item(t))
-    trainer.train_block(trainer._starts(0)[:2])
+    trainer.train_block(trainer.batches(0)[:2])
     assert trainer.record.steps == 2 and all(
         w.is_meta for w in trainer._state() if w.is_floating_point()
     )

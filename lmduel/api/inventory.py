@@ -9,6 +9,7 @@ from lmduel.corpora.loading import is_named
 from lmduel.corpora.named import BROWN_GENRES, NAMED
 from lmduel.corpora.own import list_files
 from lmduel.harness.cache.store import Store
+from lmduel.tasks.system import NAMED_BENCHMARKS
 
 
 def corpus_records() -> Records:
@@ -16,7 +17,8 @@ def corpus_records() -> Records:
         {"name": k, "about": v.about, "terms": v.terms} for k, v in NAMED.items() if ":" not in k
     ]
     about = f"One of {', '.join(BROWN_GENRES)}"
-    return [*listed, {"name": "brown:GENRE", "about": about, "terms": NAMED["brown"].terms}]
+    tasks = [one._asdict() for one in NAMED_BENCHMARKS.values()]
+    return [*listed, {"name": "brown:GENRE", "about": about, "terms": NAMED["brown"].terms}, *tasks]
 
 
 def list_corpora() -> DataFrame:

@@ -18,7 +18,7 @@ from lmduel.corpora.documents import one_line, records
 from lmduel.corpora.sources import Source
 from lmduel.corpora.tables import Columns
 from lmduel.corpora.tokens import UNK
-from lmduel.decoding.beam import beam_search
+from lmduel.decoding.beam import likeliest_continuations
 from lmduel.decoding.completion import PieceCompleter, WordCompleter, completer_for
 from lmduel.decoding.records import score_records
 from lmduel.decoding.sampling import draw
@@ -218,7 +218,7 @@ class LanguageModel:
         history, rng = self.vocabulary.history(prompt), np.random.RandomState(seed)
         state = self.model.state_after(history)
         if beam:
-            found = beam_search(self.model, state, length, max(beam, count))[:count]
+            found = likeliest_continuations(self.model, state, length, max(beam, count))[:count]
         else:
             found = [draw(self.model, state, length, temperature, top_k, rng) for _ in range(count)]
         return [self._continued(prompt, history, ids) for ids in found]

@@ -44,11 +44,11 @@ def choose_suite(
         chosen = load_suite(suite or "standard")
     chosen = chosen.with_models(models).resolved()
     if never_seen and not chosen.never_seen:
-        chosen = _unpublished(chosen).model_copy(update={"never_seen": True})
+        chosen = unpublished(chosen).model_copy(update={"never_seen": True})
     return Choice(chosen, earlier)
 
 
-def _unpublished(suite: Suite) -> Suite:
+def unpublished(suite: Suite) -> Suite:
     """For a run that departs from the protocol that the published figures are of."""
     rows = [row.model_copy(update={"published": {}}) for row in suite.rows]
     return suite.model_copy(update={"rows": rows})
@@ -84,7 +84,7 @@ def make_request(
         exclude=how_saved
     )
     if lines_alone or not is_usual:
-        suite = _unpublished(suite)
+        suite = unpublished(suite)
     accuracy = False
     if earlier and is_repeat:
         tests, accuracy = [*earlier.corpus.other_tests, *tests], bool(earlier.accuracy_sample)

@@ -11,15 +11,18 @@ from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
 from lmduel.harness.results import RESULTS_FILE, Results, read_results
 from lmduel.harness.runner import Runner
+from lmduel.harness.systems.runner import SystemRunner
 from lmduel.reports.folder import RENDERED, render
+
+AnyRunner = Runner | SystemRunner
 
 
 def models_of(folder: Path) -> Store:
     return Store(folder / "models")
 
 
-def require_free(folder: Path, runner: Runner, overwrite: bool) -> None:
-    text = runner.request.corpus.name
+def require_free(folder: Path, runner: AnyRunner, overwrite: bool) -> None:
+    text = runner.corpus_name
     if not is_named(text) and folder.resolve() == Path(text).resolve():
         require_outside(folder, text)  # below it, a run's own files are skipped on reading
     taken = [name for name in (RESULTS_FILE, *RENDERED) if (folder / name).exists()]
@@ -34,14 +37,16 @@ def require_free(folder: Path, runner: Runner, overwrite: bool) -> None:
     raise InputError(f"{problem}; choose another --out, or add --overwrite")
 
 
-def is_repeat(earlier: Results | None, results: Results, runner: Runner) -> bool:
+def is_repeat(earlier: Results | None, results: Results, runner: AnyRunner) -> bool:
     if earlier is None or earlier.request != results.request:
         return False
     # A user's model that lists no files may have changed unseen, and a time budget may cut a
     # network elsewhere; only their figures can tell.
     is_cut_short = any(row.cut_short is not None for row in (*earlier.rows, *results.rows))
     return not (runner.store.passing or is_cut_short) or all(
-        before.error or (before.valid_ppl, before.test_ppl) == (now.valid_ppl, now.test_ppl)
+        before.error
+        or (before.valid_ppl, before.test_ppl, before.metrics)
+        == (now.valid_ppl, now.test_ppl, now.metrics)
         for before, now in zip(earlier.rows, results.rows, strict=True)
     )
 
@@ -65,7 +70,7 @@ def new_folder(corpus: str) -> Path:
     return folder
 
 
-def write_run(results: Results, runner: Runner, folder: Path) -> None:
+def write_run(results: Results, runner: AnyRunner, folder: Path) -> None:
     """results.json goes first: it marks the other files as a run's, whenever this is cut short."""
     results.write(folder / RESULTS_FILE)
     models = models_of(folder)

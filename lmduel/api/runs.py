@@ -1,8 +1,9 @@
 """Run a suite, render it again, and take a model out of it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from lmduel.api import run_folder
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.requests import choose_suite, make_request, read_rescoring
 from lmduel.api.seeds import seed_list
+from lmduel.api.systems import Classifier, Translator, exported_system
+from lmduel.api.task_requests import make_task_request, usual_suite
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import TextOptions
@@ -24,10 +27,12 @@ from lmduel.harness.results import RESULTS_FILE, CorpusFacts, Results, read_resu
 from lmduel.harness.runner import Runner
 from lmduel.harness.schedule import CARRIES_ON
 from lmduel.harness.specs.user_files import import_file
+from lmduel.harness.systems.runner import SystemRunner
 from lmduel.harness.time_budget import budget_seconds
 from lmduel.reports import sections
 from lmduel.reports.folder import flat_records, render, sweep_records
 from lmduel.reports.terminal import plain_text
+from lmduel.tasks.benchmark import require_among
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,6 +72,7 @@ def run(
     corpus: Source | Corpus | None = None,
     *,
     suite: PathLike | None = None,
+    pair: str | None = None,
     models: Sequence[str] = (),
     out: PathLike | None = None,
     seed: int | None = None,
@@ -92,24 +98,57 @@ def run(
     A row that fails is marked in the results. Ctrl-C writes the finished rows before it is raised.
     """
     limit = memory_limit(memory)
-    choice = choose_suite(suite, models, never_seen)
-    chosen_seeds = seed_list(seed, seeds, choice.earlier.seeds if choice.earlier else [0])
-    request = make_request(corpus, choice, tests, text, lines_alone, budget_seconds(time_budget))
-    accuracy |= request.accuracy
+    if suite is None and not models:
+        suite = usual_suite(corpus, pair)
+    choice, budget = choose_suite(suite, models, never_seen), budget_seconds(time_budget)
+    how: dict[str, Any] = {
+        "seeds": seed_list(seed, seeds, choice.earlier.seeds if choice.earlier else [0]),
+        "device": device,
+        "jobs": 1 if scheduler else jobs,
+    }
+    if task := choice.suite.task():
+        given = {
+            "memory": memory,
+            "test": tests,
+            "nbest_valid": nbest_valid,
+            "nbest_test": nbest_test,
+        }
+        switches = {
+            "never_seen": choice.suite.never_seen,
+            "lines_alone": lines_alone,
+            "accuracy": accuracy,
+            "verify": verify,
+        }
+        require_among({key: value for key, value in (given | switches).items() if value}, [], task)
+        asked = make_task_request(task, corpus, choice, text | {"pair": pair}, budget)
+        return _carry_out(
+            partial(SystemRunner, replace(asked, **how)), out, cache, scheduler, overwrite
+        )
+    if pair:
+        raise InputError("--pair is for translation; add --suite translation")
+    request = make_request(corpus, choice, tests, text, lines_alone, budget)
     request = replace(
         request,
-        seeds=chosen_seeds,
-        device=device,
-        accuracy=accuracy,
+        **how,
+        accuracy=accuracy or request.accuracy,
         verify=verify,
-        jobs=1 if scheduler else jobs,
         memory=limit,
         rescoring=read_rescoring(
             nbest_valid, nbest_test, request, choice.earlier if corpus is None else None
         ),
     )
+    return _carry_out(partial(Runner, request), out, cache, scheduler, overwrite)
+
+
+def _carry_out(
+    make_runner: Callable[[Store], run_folder.AnyRunner],
+    out: PathLike | None,
+    cache: bool,
+    scheduler: str | None,
+    overwrite: bool,
+) -> Run:
     with Store.opened(cache) as store:
-        runner = Runner(request, store)
+        runner = make_runner(store)
         require_writable(store.folder)
         require_writable(Path("runs" if out is None else out))
         if out is not None:
@@ -117,11 +156,11 @@ def run(
         results = runner.run(scheduler)
         if results.interrupted and (cache or not results.finished):
             raise KeyboardInterrupt(CARRIES_ON * cache)
-        folder = run_folder.new_folder(request.corpus.name) if out is None else Path(out)
+        folder = run_folder.new_folder(runner.corpus_name) if out is None else Path(out)
         there = run_folder.results_in(folder)
         has_changed = not overwrite and not run_folder.is_repeat(there, results, runner)
         if there and (results.interrupted or has_changed):
-            folder = run_folder.new_folder(request.corpus.name)  # those results must not be lost
+            folder = run_folder.new_folder(runner.corpus_name)  # those results must not be lost
         progress.report("writing the report")
         results.model_files = {
             os.path.relpath(path.resolve(), folder.resolve()): digest
@@ -153,18 +192,31 @@ def export(
     *,
     seed: int | None = None,
     code: PathLike | None = None,
-) -> LanguageModel:
-    """The very model that was ranked; of several seeds, the first unless one is named."""
+    source: str | None = None,
+    target: str | None = None,
+) -> LanguageModel | Translator | Classifier:
+    """The very model that was ranked; of several seeds, the first unless one is named.
+
+    `source` and `target` choose among the classifiers of a sentiment run.
+    """
     results = read_results(run)
     found = results.row(row)
     if found.error:
         raise InputError(f"the row {row} failed, so it has no model")
-    keys = [one.model for one in found.seeds if seed in (None, one.seed) or not found.seeded]
+    if (source or target) and results.task != "sentiment":
+        raise InputError("--source and --target are for the domains of a sentiment run")
+    fits = [one for one in found.seeds if seed in (None, one.seed) or not found.seeded]
+    keys = [one.model for one in fits]
     if not keys:
         raise InputError(f"the run has no seed {seed}")
     store = run_folder.models_of(results_path(run).parent)
     if not store.path(keys[0]).exists():
         raise InputError(f"{store.folder} no longer holds the model of {row}; repeat the run")
+    if results.task:
+        system = exported_system(results, fits[0], store, source, target)
+        if out is not None:
+            system.save(out)
+        return system
     if code is not None:
         import_file(code)
     fitted = store.model(keys[0])

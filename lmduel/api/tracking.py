@@ -5,20 +5,30 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from lmduel._util.files import HISTORY_FILE, PathLike
 from lmduel._util.frames import DataFrame, frame
 from lmduel.api.requests import Choice, make_request
 from lmduel.api.run_folder import models_of
 from lmduel.api.seeds import seed_list
+from lmduel.api.task_requests import make_task_request
 from lmduel.errors import InputError, ModelError
 from lmduel.harness.cache.fingerprint import file_digest
 from lmduel.harness.cache.store import Store
 from lmduel.harness.regression import history as record
 from lmduel.harness.regression.gate import DETERMINISTIC, Verdict, judge
-from lmduel.harness.results import RESULTS_FILE, Results, read_results, results_path
+from lmduel.harness.results import (
+    RESULTS_FILE,
+    Results,
+    SeedResult,
+    metric_name,
+    read_results,
+    results_path,
+)
 from lmduel.harness.runner import Runner
 from lmduel.harness.specs.user_files import forget_files
+from lmduel.harness.systems.runner import SystemRunner
 from lmduel.harness.time_budget import budget_text
 from lmduel.reports.cut_short import cut_short_warnings
 from lmduel.reports.plots import history_plot, save_plot
@@ -53,7 +63,8 @@ def check(run: PathLike, against: PathLike, tolerances: Mapping[str, float] | No
     remarks = []
     if now.corpus.train_hash != before.corpus.train_hash:
         sizes = [results.corpus.tokens["train"] for results in (before, now)]
-        remarks.append("The training text differs: {:,} events then, {:,} now.".format(*sizes))
+        unit = "items" if now.task else "events"
+        remarks.append(f"The training text differs: {sizes[0]:,} {unit} then, {sizes[1]:,} now.")
     if now.time_budget != before.time_budget:
         budgets = [
             budget_text(one.time_budget) if one.time_budget else "none" for one in (before, now)
@@ -124,9 +135,13 @@ def _with_seeds(run: Results, seeds: list[int], device: str) -> Results:
     """The same run with more seeds. Today's code and files must still give the run's figures."""
     forget_files()
     try:
-        request = make_request(None, Choice(run.suite, run), (), {})
+        choice, how = Choice(run.suite, run), dict[str, Any](seeds=seeds, device=device)
         with Store.opened(cached=True) as store:
-            again = Runner(replace(request, seeds=seeds, device=device), store).run()
+            if run.task:
+                asked = make_task_request(run.task, None, choice, {}, None)
+                again = SystemRunner(replace(asked, **how), store).run()
+            else:
+                again = Runner(replace(make_request(None, choice, (), {}), **how), store).run()
     except InputError as error:
         raise InputError(
             f"the run cannot be repeated for more seeds, so keep its own with --seeds "
@@ -140,16 +155,22 @@ def _with_seeds(run: Results, seeds: list[int], device: str) -> Results:
                 f"{before.name} failed, so the run cannot be a baseline: {before.error}"
             )
         for old, new in zip(before.seeds, now.seeds, strict=False):
-            # In sample, since the run may be of a release that did not cross-fit.
-            valid = [one.valid_ppl_in_sample or one.valid_ppl for one in (old, new)]
-            pairs = valid, [old.test_ppl, new.test_ppl]
+            pairs = list(zip(_figures(old, run), _figures(new, run), strict=True))
             if not all(math.isclose(*pair, rel_tol=DETERMINISTIC) for pair in pairs):
                 raise InputError(
-                    f"{before.name} gave {old.test_ppl:.6g} then and {new.test_ppl:.6g} now, so "
+                    f"{before.name} gave {pairs[-1][0]:.6g} then and {pairs[-1][1]:.6g} now, so "
                     "more seeds would be of another model; run it again, or keep the run's own "
                     f"figures with --seeds {len(run.seeds)}"
                 )
     return again
+
+
+def _figures(seed: SeedResult, run: Results) -> list[float]:
+    """On validation and on test."""
+    if run.task:
+        return [seed.metrics[metric_name(split, run.measure)] for split in ("valid", "test")]
+    # In sample, since the run may be of a release that did not cross-fit.
+    return [seed.valid_ppl_in_sample or seed.valid_ppl or 0, seed.test_ppl or 0]
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,24 +179,30 @@ class History:
 
     @property
     def table(self) -> DataFrame:
-        return frame([point.model_dump() for point in self.points])
+        return frame([_flat(point) for point in self.points])
 
     @property
     def moves(self) -> DataFrame:
         """`before` is empty where the tokens changed, and `before_bpb` where the text did."""
         moves = [
-            m.point.model_dump() | {"before": m.before, "before_bpb": m.before_bpb}
+            _flat(m.point) | {"before": m.before, "before_bpb": m.before_bpb}
             for m in record.find_moves(self.points)
         ]
-        return frame(
-            moves, ["commit", "corpus", "name", "before", "test_ppl", "before_bpb", "test_bpb"]
+        columns = ["commit", "corpus", "name", "before", "test_ppl", "before_bpb", "test_bpb"]
+        columns += dict.fromkeys(
+            metric_name("test", one.measure) for one in self.points if one.task
         )
+        return frame(moves, columns)
 
     def plot(self, path: PathLike) -> None:
         save_plot(history_plot(self.points), path)
 
     def __repr__(self) -> str:
         return plain_text(history_sections(self.points))
+
+
+def _flat(point: record.Point) -> dict[str, Any]:
+    return point.model_dump(exclude={"metrics"}) | point.metrics
 
 
 def history(file: PathLike = HISTORY_FILE) -> History:

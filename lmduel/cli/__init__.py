@@ -7,7 +7,7 @@ import sys
 from functools import partial
 from typing import NoReturn
 
-from lmduel.cli import models, runs, scoring, texts, tracking  # noqa: F401  (they add their commands)
+from lmduel.cli import models, runs, scoring, tasks, texts, tracking  # noqa: F401  (they add their commands)
 from lmduel.cli.app import app
 from lmduel.cli.display import discard, tell
 

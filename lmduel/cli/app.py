@@ -21,7 +21,7 @@ app = typer.Typer(
 
 Suite = Annotated[
     str | None,
-    Option(help="standard, tokenizers, paper, strong, ..., a TOML file, or a run to repeat."),
+    Option(help="standard, paper, translation, sentiment, ..., a TOML file, or a run to repeat."),
 ]
 Models = Annotated[
     list[str] | None, Option("--model", help="A spec, such as kn:n=5 or kn:n=3+nplm. Repeatable.")

@@ -29,6 +29,9 @@ def run(
     corpus: Corpus = None,
     suite: Suite = None,
     models: Models = None,
+    pair: Annotated[
+        str | None, Option(help="For translation, the source and target: en-fr.")
+    ] = None,
     out: Annotated[
         Path | None, Option(help="The run's folder; by default a new one in runs/.")
     ] = None,
@@ -68,6 +71,7 @@ def run(
     done = lmduel.run(
         corpus,
         suite=suite,
+        pair=pair,
         models=models or (),
         out=out,
         overwrite=overwrite,
@@ -107,9 +111,13 @@ def export(
     out: Annotated[Path, Option(help="Ending in .arpa or .arpa.gz for ARPA.")],
     seed: Annotated[int | None, Option(help="Of several seeds; by default the first.")] = None,
     code: Code = None,
+    source: Annotated[
+        str | None, Option(help="The domain whose labels a classifier learned.")
+    ] = None,
+    target: Annotated[str | None, Option(help="And the one that it was adapted to.")] = None,
 ) -> None:
     """Write a row's model as a file, without training again."""
-    tell(*lmduel.export(run, row, out, seed=seed, code=code).notes)
+    tell(*lmduel.export(run, row, out, seed=seed, code=code, source=source, target=target).notes)
 
 
 @command()

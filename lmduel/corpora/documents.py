@@ -98,6 +98,14 @@ def records(source: Source, encoding: str, columns: Columns, verbatim: bool) -> 
             yield Record(line, None if paths == [path] else f"{path}:{number}")
 
 
+def whole_records(source: Source, encoding: str, columns: Columns) -> Iterator[Record]:
+    """The same, where one that cannot be read must stop the work."""
+    for record in records(source, encoding, columns, verbatim=False):
+        if record.problem:
+            raise InputError(record.problem)
+        yield record
+
+
 def _unless_all_unreadable(table: Iterator[Record]) -> Iterator[Record]:
     start = []
     for record in islice(table, _MOST_UNREADABLE):

@@ -1,5 +1,6 @@
 """Find a named corpus's files on this machine, or fetch them and check their hash."""
 
+import hashlib
 import os
 import time
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 from lmduel._util import progress
 from lmduel._util.files import cache_folder
+from lmduel.corpora.sources import open_bytes
 from lmduel.errors import InputError
 
 _PASSING_STATUSES = {429, 500, 502, 503, 504}  # the server is busy, and may not be for long
@@ -38,6 +40,16 @@ class Download:
             if (folder / self.filename).exists():
                 return folder / self.filename
         return self._fetch()
+
+    def verified(self) -> Path:
+        """For a file that is checked whole. A copy of it may be compressed with xz."""
+        packed = (folder / f"{self.filename}.xz" for folder in self.local_folders())
+        path = next(filter(Path.exists, packed), None) or self.locate()
+        algorithm, _, expected = self.checksum.partition(":")
+        with open_bytes(path) as file:
+            if hashlib.new(algorithm, file.read()).hexdigest() != expected:
+                raise InputError(f"{path} is not the published file of {self.corpus}; remove it")
+        return path
 
     def _fetch(self) -> Path:
         for pause in (*_PAUSES, None):

@@ -8,7 +8,7 @@ import numpy as np
 from lmduel._util.files import PathLike
 from lmduel.corpora.folders import Listing, files_in, is_named_as_no_text, list_texts
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.sources import Source, is_path, name_of, paths_of
+from lmduel.corpora.sources import Source, ending, is_path, name_of, paths_of
 from lmduel.corpora.tokens import Tokens, ranges
 from lmduel.errors import InputError
 
@@ -36,11 +36,16 @@ def read_splits(source: Source, options: TextOptions) -> list[Tokens]:
     return [head, *cut_at_share(rest, valid / (valid + test))]
 
 
-def given_splits(folder: Path) -> list[Path] | None:
-    """The train, valid and test entries of a folder, if that is how it is laid out."""
+def given_splits(folder: Path, language: str | None = None) -> list[Path] | None:
+    """The train, valid and test entries of a folder, if that is how it is laid out.
+
+    With `language`, of those whose names end in that code.
+    """
     if not folder.is_dir():
         return None
     files = [file for file in files_in(folder) if not is_named_as_no_text(file)]
+    if language:
+        files = [file for file in files if file.parent == folder and ending(file) == f".{language}"]
     entries = sorted({folder / file.relative_to(folder).parts[0] for file in files})
     # Splits have one name apart from the word: ptb.train.txt and ptb.test.txt, but not acid_test.
     by_prefix: dict[str, dict[str, list[Path]]] = {}

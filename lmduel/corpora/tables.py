@@ -33,13 +33,14 @@ class Columns:
 
     text: str | None = None
     id: str | None = None
+    id_option: str | None = "--id"  # by which the user can name another
 
     def text_among(self, names: list[str], where: str) -> str:
         return _choose(where, names, self.text or "text", "--column")
 
     def id_among(self, names: list[str], where: str) -> str | None:
         if self.id:
-            return _choose(where, names, self.id, "--id")
+            return _choose(where, names, self.id, self.id_option)
         return next(iter(_matches(names, "id")), None)
 
 
@@ -77,12 +78,13 @@ def _matches(names: list[str], wanted: str) -> list[str]:
     return exact or [name for name in names if name.strip().casefold() == wanted.casefold()]
 
 
-def _choose(where: str, names: list[str], wanted: str, option: str) -> str:
+def _choose(where: str, names: list[str], wanted: str, option: str | None) -> str:
     matches = _matches(names, wanted)
     if len(matches) != 1:
         raise InputError(
             f"{where} has {'more than one' if matches else 'no'} column named {wanted}; "
-            f"its columns are {', '.join(names[:20]) or 'missing'}; choose one with {option}"
+            f"its columns are {', '.join(names[:20]) or 'missing'}"
+            + (f"; choose one with {option}" if option else "")
         )
     return matches[0]
 

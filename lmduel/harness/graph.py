@@ -125,7 +125,7 @@ class Graph:
             parts = [self._on(view, part, seed if part.is_seeded else 0) for part in spec.parts]
             spec.settings.check(view.vocabulary, view.events["train"])
             is_seeded = not spec.is_outside and spec.model.seeded
-            own_seed = seed + 1_000_003 * spec.member if is_seeded else 0
+            own_seed = spec.seed_of_member(seed) if is_seeded else 0
             self._nodes[name] = self._keyed(spec, view, parts, own_seed)
         return self._nodes[name]
 

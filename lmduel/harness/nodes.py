@@ -28,6 +28,10 @@ class Data:
     def valid(self) -> Ids:
         return self.splits["valid"]
 
+    @property
+    def tokens(self) -> int:
+        return len(self.train)
+
     @cached_property
     def key(self) -> str:
         """Of all that a fit may see, and so of no test split."""

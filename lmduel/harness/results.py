@@ -12,12 +12,22 @@ from lmduel.decoding.error_rates import ErrorRates
 from lmduel.errors import InputError, first_problem
 from lmduel.harness.specs.suite import Suite
 from lmduel.model import Kind
+from lmduel.tasks.system import Task
 
 FORMAT_VERSION = 2
 RESULTS_FILE = "results.json"
 
-Measure = Literal["ppl", "bpb"]
-"""Perplexity, which compares only over the same tokens, or bits per byte."""
+Measure = Literal["ppl", "bpb", "bleu", "accuracy"]
+"""Perplexity, which compares only over the same tokens; bits per byte; or a task's own."""
+TASK_MEASURES: dict[Task, Measure] = {"translation": "bleu", "sentiment": "accuracy"}
+
+
+def is_higher_better(measure: Measure) -> bool:
+    return measure in TASK_MEASURES.values()
+
+
+def metric_name(split: str, measure: Measure) -> str:
+    return "transfer_accuracy" if (split, measure) == ("test", "accuracy") else f"{split}_{measure}"
 
 
 class Record(BaseModel):
@@ -26,12 +36,14 @@ class Record(BaseModel):
 
 class SeedResult(Record):
     seed: int
-    valid_ppl: float
-    test_ppl: float
+    valid_ppl: float | None = None
+    test_ppl: float | None = None
     valid_bpb: float | None = None
     test_bpb: float | None = None
     valid_ppl_in_sample: float | None = None
+    metrics: dict[str, float] = {}
     model: str  # its key among the run's models
+    systems: dict[str, str] = {}  # a task's keys, by source and target
 
 
 class Leak(Record):
@@ -104,6 +116,9 @@ class Row(Record):
     pretrained: bool = False  # whether it, or a part, learned from a text that is not known
     valid_wer: float | None = None  # after rescoring, with weights tuned on these same lists
     test_wer: float | None = None
+    metrics: dict[str, float] = {}  # a task's figures, by their columns
+    breakdown: dict[str, float] = {}  # its test figure by length, or by source and target
+    margins: dict[str, float] = {}  # half of the 95% interval of each of those
     rescoring: dict[str, ErrorRates] = {}  # by split
     seeds: list[SeedResult] = []
     leaks: list[Leak] = []  # into its own training text or file
@@ -118,7 +133,8 @@ class Row(Record):
     details: dict[str, Any] = {}
 
     def figure(self, split: str, measure: Measure) -> float | None:
-        return getattr(self, f"{split}_{measure}")
+        name = metric_name(split, measure)
+        return self.metrics.get(name, getattr(self, name, None))
 
     def in_sample(self) -> "Row":
         """With its validation figures as a run that does not cross-fit gives them."""
@@ -153,11 +169,15 @@ class Comparison(Record):
     baseline_role: str
     measure: Measure = "ppl"
     ratio: float  # the baseline's test figure over the contender's
-    interval: tuple[float, float] | None  # None: too few events
+    difference: float | None = None  # in a task: the contender's figure less the baseline's
+    interval: (
+        tuple[float, float] | None
+    )  # on the difference, or else the ratio; None: too few events
 
     @property
     def is_significant(self) -> bool:
-        return self.interval is not None and not self.interval[0] <= 1 <= self.interval[1]
+        no_change = 1 if self.difference is None else 0
+        return self.interval is not None and not self.interval[0] <= no_change <= self.interval[1]
 
 
 class CorpusFacts(Record):
@@ -179,6 +199,10 @@ class CorpusFacts(Record):
     other_tests: dict[str, float] = {}  # the unknown-word rate of each
     events_by_word_count: dict[str, int] = {}
     events_by_context_count: dict[str, int] = {}
+    # In a task, `tokens` counts sentence pairs or records.
+    groups: dict[str, int] = {}  # the test sizes of the lengths or domains
+    scorers: list[str] = []  # sacrebleu's signatures
+    notes: list[str] = []
 
 
 class Results(Record):
@@ -186,6 +210,7 @@ class Results(Record):
     created: str
     seconds: float
     request: str  # equal for two runs that must give the same figures
+    task: Task | None = None  # None: language modelling
     corpus: CorpusFacts
     suite: Suite
     seeds: list[int]
@@ -223,6 +248,8 @@ class Results(Record):
     @property
     def measure(self) -> Measure:
         """What the rows are ranked by."""
+        if self.task:
+            return TASK_MEASURES[self.task]
         return "ppl" if share_tokens(self.rows) else "bpb"
 
     @property

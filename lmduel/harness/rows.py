@@ -11,6 +11,7 @@ from lmduel._util.arrays import Floats
 from lmduel._util.tensorfile import ENTRY_BYTES, size_as_metadata
 from lmduel.corpora.tokens import UNK
 from lmduel.evaluation import perplexity, word_perplexity
+from lmduel.harness.cache.store import Scores
 from lmduel.harness.codes import Code
 from lmduel.harness.graph import Graph
 from lmduel.harness.nodes import Node
@@ -18,11 +19,10 @@ from lmduel.harness.results import Row, SeedResult
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.registry import ADAPTED, PRETRAINED, WIDENED
 from lmduel.harness.specs.spec import Spec
-from lmduel.harness.time_budget import least_share
 
 
 class RowMaker:
-    def __init__(self, schedule: Schedule, graph: Graph) -> None:
+    def __init__(self, schedule: Schedule[Scores], graph: Graph) -> None:
         self.schedule, self.finished = schedule, schedule.finished
         self.graph, self.corpus = graph, graph.views.corpus
         self.names: dict[str, str] = {}  # of rows, by their specs
@@ -83,7 +83,7 @@ class RowMaker:
             self._add_costs(row, nodes[0])
             row.size_bytes = self._size(exports[next(iter(by_seed))])
             row.sees_beyond_sentence = self._sees_beyond_sentence(nodes[0])
-            row.cut_short = self.cut_short(nodes)
+            row.cut_short = self.schedule.cut_short(nodes)
             self._add_shape(row, nodes[0])
         return row
 
@@ -139,16 +139,12 @@ class RowMaker:
         if data.lines_alone:
             return False
         answers = {
-            self.finished[one.key].metadata["sees_beyond_sentence"] for one in self.in_use(node)
+            self.finished[one.key].metadata["sees_beyond_sentence"]
+            for one in self.schedule.in_use(node)
         }
         if True in answers:
             return True
         return None if None in answers else False
-
-    def cut_short(self, nodes: list[Node]) -> float | None:
-        """Over all seeds, and all that they build on."""
-        keys = {one.key for node in nodes for one in node.walk()} & self.finished.keys()
-        return least_share(self.finished[key].metadata for key in keys)
 
     def _spread(self, nodes: list[Node]) -> float:
         return max(
@@ -157,24 +153,9 @@ class RowMaker:
             for values in (self.perplexities(list(alike), split) for split in ("valid", "test"))
         )
 
-    def in_use(self, node: Node) -> list[Node]:
-        """The nodes that the fitted model is made of: a clustering, for one, is not kept."""
-        keys = {node.key}
-        for one in reversed(node.walk()):
-            if one.key in keys:
-                keys.update(self.finished[one.key].metadata["uses"])
-        return [one for one in node.walk() if one.key in keys]
-
     def _add_costs(self, row: Row, node: Node) -> None:
-        """A row's cost includes that of everything it builds on."""
-        every = [self.finished[one.key] for one in node.walk()]
-        row.fit_seconds = sum(one.metadata["fit_seconds"] for one in every)
-        # A training that resumed from a checkpoint had spent these before.
-        row.fit_seconds += sum(one.metadata["details"].get("earlier_seconds", 0) for one in every)
-        machines = (one.metadata["hardware"] for one in every if one.metadata["hardware"])
-        row.hardware = " and ".join(dict.fromkeys(machines)) or None
-        row.cached = all(one.is_cached for one in every)
-        used = self.in_use(node)
+        self.schedule.add_costs(row, [node])
+        used = self.schedule.in_use(node)
         row.audited = not any(one.spec.is_outside for one in used)
         scoring = {node.key} | {p.key for one in used if one.spec.is_combination for p in one.parts}
         row.score_seconds = sum(
@@ -183,13 +164,10 @@ class RowMaker:
             for split in ("valid", "test")
             if one.key in scoring
         )
-        kept = [self.finished[one.key].metadata for one in used]
-        row.parameters = sum(metadata["parameters"] for metadata in kept) or None
-        row.notes = list(dict.fromkeys(note for metadata in kept for note in metadata["notes"]))
 
     def _size(self, node: Node) -> int | None:
         """Of its native file, with any pretrained weights that the file only names."""
-        used = self.in_use(node)
+        used = self.schedule.in_use(node)
         kept = [self.finished[one.key].metadata for one in used]
         if not all(metadata["saved"] for metadata in kept):
             return None

@@ -1,7 +1,6 @@
 """A suite on a corpus, from the first check to the results."""
 
 import time
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +18,7 @@ from lmduel.corpora.views import Views
 from lmduel.errors import InputError, LmduelError, in_one_line
 from lmduel.harness import analysis, leaks, workers
 from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
-from lmduel.harness.cache.store import Store
+from lmduel.harness.cache.store import Scores, Store
 from lmduel.harness.corpus_facts import corpus_facts
 from lmduel.harness.environment import describe_environment, require_device
 from lmduel.harness.fitting import Fitter
@@ -60,6 +59,7 @@ class Runner:
 
     def __init__(self, request: Request, store: Store) -> None:
         self.request, self.store, corpus = request, store, request.corpus
+        self.corpus_name = corpus.name
         memory = request.memory and request.memory // request.jobs
         self.graph = Graph(
             Views(corpus), request.device, request.lines_alone, request.time_budget, memory
@@ -114,13 +114,9 @@ class Runner:
 
     def run(self, scheduler: str | None = None) -> Results:
         request, data, began = self.request, self.graph.data, time.perf_counter()
-        with ExitStack() as stack:
-            submit = None
-            if scheduler:
-                submit = stack.enter_context(workers.cluster(data, self.store, scheduler))
-            elif request.jobs > 1:
-                submit = stack.enter_context(workers.processes(data, self.store, request.jobs))
-            schedule = Schedule(Fitter(data, self.store), submit)
+        fitter = Fitter(data, self.store)
+        with workers.chosen(data, self.store, request.jobs, scheduler) as submit:
+            schedule = Schedule(fitter, submit)
             maker = RowMaker(schedule, self.graph)
             sweeps = self._sweep(schedule, maker)
             winners = {name: self.sweeps[name][one.winner()] for name, one in sweeps.items()}
@@ -137,10 +133,10 @@ class Runner:
         finished = {row.name: list(nodes[row.name].values()) for row in rows if not row.error}
         for row in (row for row in rows if row.name in finished):
             self._keep(exports[row.name], maker)
-            row.leaks = self._own_leaks(maker.in_use(finished[row.name][0]), schedule.fitter)
+            row.leaks = self._own_leaks(maker.schedule.in_use(finished[row.name][0]), fitter)
             if row.audited and not schedule.interrupted:
-                self._examine(row, finished[row.name][0], schedule.fitter)
-                self._rescore(row, exports[row.name][request.seeds[0]], schedule.fitter)
+                self._examine(row, finished[row.name][0], fitter)
+                self._rescore(row, exports[row.name][request.seeds[0]], fitter)
         facts = corpus_facts(request.corpus, request.options)
         comparisons = self._compare(rows, finished, maker, facts)
         sampled = min(analysis.ACCURACY_SAMPLE, max(row.test_tokens for row in rows))
@@ -167,7 +163,7 @@ class Runner:
             nbest_hash=request.rescoring.digest if request.rescoring else None,
         )
 
-    def _sweep(self, schedule: Schedule, maker: RowMaker) -> dict[str, Sweep]:
+    def _sweep(self, schedule: Schedule[Scores], maker: RowMaker) -> dict[str, Sweep]:
         specs = {
             f"{name} {label}": spec
             for name, candidates in self.sweeps.items()
@@ -188,7 +184,9 @@ class Runner:
         return sweeps
 
     def _keep(self, exports: dict[int, Node], maker: RowMaker) -> None:
-        self.models |= {part.key for node in exports.values() for part in maker.in_use(node)}
+        self.models |= {
+            part.key for node in exports.values() for part in maker.schedule.in_use(node)
+        }
 
     def _exports(self, spec: Spec, nodes: dict[int, Node]) -> dict[int, Node]:
         exports = {seed: self.graph.exported(spec, node) for seed, node in nodes.items()}

@@ -2,12 +2,14 @@
 
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from typing import Any, Generic
 
 from lmduel._util import progress
 from lmduel.harness.cache.saving import Metadata
-from lmduel.harness.cache.store import Scores
-from lmduel.harness.fitting import Fitter
 from lmduel.harness.nodes import Node
+from lmduel.harness.results import Row
+from lmduel.harness.stored_fits import Output, StoredFits
+from lmduel.harness.time_budget import least_share
 from lmduel.harness.workers import SCHEDULER_LOST, Outcome, Submit
 
 INTERRUPTED = "the run was interrupted"
@@ -15,16 +17,16 @@ CARRIES_ON = "finished rows are kept; the same command carries on"
 
 
 @dataclass(frozen=True)
-class Finished:
+class Finished(Generic[Output]):
     metadata: Metadata
-    scores: dict[str, Scores]  # by split
+    scores: dict[str, Output]  # by split
     is_cached: bool  # whether the fit was there before this run
 
 
-class Schedule:
-    def __init__(self, fitter: Fitter, submit: Submit | None) -> None:
+class Schedule(Generic[Output]):
+    def __init__(self, fitter: StoredFits[Any, Any, Output], submit: Submit | None) -> None:
         self.fitter, self.store, self.submit = fitter, fitter.store, submit
-        self.finished: dict[str, Finished] = {}
+        self.finished: dict[str, Finished[Output]] = {}
         self.failures: dict[str, str] = {}
         self.interrupted = False
         self._stored: set[str] = set()  # the fits that were found
@@ -41,6 +43,34 @@ class Schedule:
         except KeyboardInterrupt:
             self.interrupted = True
         self.failures |= {key: INTERRUPTED for key in nodes if not self._is_over(key)}
+
+    def in_use(self, node: Node) -> list[Node]:
+        """The nodes that the fitted model is made of: a clustering, for one, is not kept."""
+        keys = {node.key}
+        for one in reversed(node.walk()):
+            if one.key in keys:
+                keys.update(self.finished[one.key].metadata["uses"])
+        return [one for one in node.walk() if one.key in keys]
+
+    def add_costs(self, row: Row, nodes: list[Node]) -> None:
+        """Of fitting these, with everything that they build on, and what they keep of it."""
+        keys = dict.fromkeys(one.key for node in nodes for one in node.walk())
+        every = [self.finished[key] for key in keys]
+        row.fit_seconds = sum(one.metadata["fit_seconds"] for one in every)
+        # A training that resumed from a checkpoint had spent these before.
+        row.fit_seconds += sum(one.metadata["details"].get("earlier_seconds", 0) for one in every)
+        machines = (one.metadata["hardware"] for one in every if one.metadata["hardware"])
+        row.hardware = " and ".join(dict.fromkeys(machines)) or None
+        row.cached = all(one.is_cached for one in every)
+        kept = [[self.finished[one.key].metadata for one in self.in_use(node)] for node in nodes]
+        row.parameters = max(sum(one["parameters"] for one in parts) for parts in kept) or None
+        notes = (note for parts in kept for one in parts for note in one["notes"])
+        row.notes = list(dict.fromkeys(notes))
+
+    def cut_short(self, nodes: list[Node]) -> float | None:
+        """Over all of them, and all that they build on."""
+        keys = {one.key for node in nodes for one in node.walk()} & self.finished.keys()
+        return least_share(self.finished[key].metadata for key in keys)
 
     def _is_over(self, key: str) -> bool:
         return key in self.finished or key in self.failures

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -18,20 +18,34 @@ from lmduel.harness.cache.fingerprint import code_digest
 from lmduel.harness.cache.store import Store
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.nodes import Data, Node
+from lmduel.harness.system_fitting import SystemFitter
+from lmduel.tasks.benchmark import TaskData
 
 SCHEDULER_LOST = "the Dask scheduler went away; the same command carries on"
 _OTHER_VERSION = "has another version of Python, lmduel, NumPy, numba or torch"
+AnyData = Data | TaskData
 Outcome = str | dict[str, bytes] | None  # why the node failed, or its files if not stored yet
 Submit = Callable[[Node, bool], Future[Outcome]]
 """Takes a node, and whether its fit is in the store already."""
 
 
 def _complete(
-    data: Data, store: Store, node: Node, is_fitted: bool, code: str | None
+    data: AnyData, store: Store, node: Node, is_fitted: bool, code: str | None
 ) -> str | None:
     if code and code != code_digest(node.spec.family):
         return f"the worker {_OTHER_VERSION}"
+    if isinstance(data, TaskData):
+        return SystemFitter({node.data: data}, store).complete(node, is_fitted)
     return Fitter({node.data: data}, store).complete(node, is_fitted)
+
+
+def chosen(
+    data: Mapping[str, AnyData], store: Store, jobs: int, scheduler: str | None
+) -> AbstractContextManager[Submit | None]:
+    """None where this process is to do all the work."""
+    if scheduler:
+        return cluster(data, store, scheduler)
+    return processes(data, store, jobs) if jobs > 1 else nullcontext()
 
 
 def _refused(reason: str) -> Future[Outcome]:
@@ -41,7 +55,7 @@ def _refused(reason: str) -> Future[Outcome]:
 
 
 @contextmanager
-def processes(data: Mapping[str, Data], store: Store, jobs: int) -> Iterator[Submit]:
+def processes(data: Mapping[str, AnyData], store: Store, jobs: int) -> Iterator[Submit]:
     context, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(jobs, context, _begin, (max(1, thread_count() // jobs),))
 
@@ -113,7 +127,7 @@ def shard_counters(address: str | None) -> Iterator[Executor | None]:
 
 
 @contextmanager
-def cluster(data: Mapping[str, Data], store: Store, address: str) -> Iterator[Submit]:
+def cluster(data: Mapping[str, AnyData], store: Store, address: str) -> Iterator[Submit]:
     with _connected(address) as client:
         # As a task's result, unlike scattered data, it outlives the worker that holds it.
         share = cache(lambda key: client.submit(_same, data[key], pure=False))
@@ -145,7 +159,7 @@ def _quiet_dask() -> Iterator[None]:
 
 
 def _complete_afar(
-    data: Data, files: dict[str, bytes], node: Node, is_fitted: bool, code: str | None
+    data: AnyData, files: dict[str, bytes], node: Node, is_fitted: bool, code: str | None
 ) -> Outcome:
     with Store.opened(cached=False) as store:
         store.write_files(files)
@@ -154,5 +168,5 @@ def _complete_afar(
         return {path.name: path.read_bytes() for path in store.files_of(node.key)}
 
 
-def _same(data: Data) -> Data:
+def _same(data: AnyData) -> AnyData:
     return data

@@ -16,6 +16,7 @@ from lmduel.neural.devices import tf32, upload
 from lmduel.neural.embedding import Embedding
 from lmduel.neural.output.layer import OutputLayer
 from lmduel.neural.prior import Prior, Priors
+from lmduel.neural.trainable import Trainable
 
 Blocks = Iterator[tuple[Array, Tensor]]
 """The positions of some events, and what the output layer is given for them."""
@@ -25,7 +26,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
-class Network(nn.Module):
+class Network(Trainable):
     """`forward` maps (sequences, context_length - 1 + length) to (sequences x length, width)."""
 
     embedding: Embedding
@@ -41,12 +42,7 @@ class Network(nn.Module):
         super().__init__()
         self.vocabulary = vocabulary
         self.start_word = vocabulary.bos  # what stands just before a text
-        self.hidden_state: list[Tensor] = []  # empty at the start of a text
         self._last: tuple[Ids, list[Tensor]] = np.empty(0, np.int32), []
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
 
     @property
     def block_size(self) -> int:
@@ -54,32 +50,8 @@ class Network(nn.Module):
         widest = max(weight.shape[-1] for weight in self.parameters())
         return max(256, min(8192, 2**22 // widest))
 
-    def device_name(self) -> str:
-        is_cuda = self.device.type == "cuda"
-        return torch.cuda.get_device_name(self.device) if is_cuda else self.device.type
-
-    def embeddings(self) -> list[Embedding]:
-        return [module for module in self.modules() if isinstance(module, Embedding)]
-
-    def dense_weights(self) -> list[nn.Parameter]:
-        """Those that train, apart from our embeddings."""
-        return [weight for weight in self.parameters() if weight.requires_grad and weight.numel()]
-
     def hidden_matrices(self) -> list[nn.Parameter]:
-        """Those that Muon is for: not the tables that have a row for each word or position."""
-        tables = {one.weight for one in self.modules() if isinstance(one, nn.Embedding)}
-        return [
-            weight
-            for weight in self.dense_weights()
-            if weight.dim() == 2 and weight not in tables and len(weight) != len(self.vocabulary)
-        ]
-
-    def weights(self) -> dict[str, Tensor]:
-        """Like `state_dict`, with a tied embedding once."""
-        return {name: t.detach() for name, t in (*self.named_parameters(), *self.named_buffers())}
-
-    def parameter_count(self) -> int:
-        return sum(weight.numel() for weight in self.parameters())
+        return [one for one in super().hidden_matrices() if len(one) != len(self.vocabulary)]
 
     def after_training(self, counts: Array) -> None:
         """A network that reads across sentences has met `<s>` only once in training.

@@ -8,15 +8,15 @@ from lmduel.neural.devices import tf32
 from lmduel.neural.embedding import EmbeddingOptimiser
 from lmduel.neural.kernels.sparse_rows import SparseRowOptimiser
 from lmduel.neural.muon import muon_update
-from lmduel.neural.network import Network
 from lmduel.neural.parallel import ALONE, Team
 from lmduel.neural.schedule import BETA1, BETA2, EPSILON, Step
 from lmduel.neural.settings import TrainingSettings
+from lmduel.neural.trainable import Trainable
 
 
 class Optimiser:
     def __init__(
-        self, network: Network, settings: TrainingSettings, batch: int, team: Team = ALONE
+        self, network: Trainable, settings: TrainingSettings, batch: int, team: Team = ALONE
     ) -> None:
         self.adaptive, self.team = settings.recipe != "paper", team
         self.longest = settings.clip * batch  # the loss is a sum

@@ -11,7 +11,6 @@ from torch import Tensor
 from lmduel._util.arrays import Array, Ids
 from lmduel.corpora.word_counts import count_words
 from lmduel.neural.devices import has_gpu_kernels, training_on, upload
-from lmduel.neural.dropout import Dropout
 from lmduel.neural.kernels.blocked_loss import product_type
 from lmduel.neural.kernels.graph_replay import GraphReplay
 from lmduel.neural.network import Network
@@ -71,9 +70,7 @@ class Stepper:
             *network.hidden_state,
         )
         own_rng = rng.spawn(self.team.size)[self.team.rank]
-        for module in network.modules():
-            if isinstance(module, Dropout):
-                module.rng = own_rng
+        network.draw_masks_from(own_rng)
         network.train()
         with training_on(device, int(own_rng.integers(2**63))):
             if self.replay:

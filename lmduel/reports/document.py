@@ -61,10 +61,17 @@ def bits_text(value: float | None) -> str:
     return "" if value is None or math.isnan(value) else f"{value:.3f}"
 
 
-MEASURE_NAMES = {"ppl": "perplexity", "bpb": "bits per byte"}
+MEASURE_NAMES = {
+    "ppl": "perplexity",
+    "bpb": "bits per byte",
+    "bleu": "BLEU",
+    "accuracy": "accuracy",
+}
 
 
 def figure_text(value: float | None, measure: str) -> str:
+    if value is not None and measure in ("bleu", "accuracy"):
+        return f"{value:.2f}" if measure == "bleu" else f"{value:.2%}"
     return perplexity_text(value) if measure == "ppl" else bits_text(value)
 
 

@@ -9,8 +9,9 @@ from lmduel.harness.results import Results, Row
 from lmduel.reports import charts, formats, sections
 from lmduel.reports.document import Figure, Section
 from lmduel.reports.plots import run_plots
+from lmduel.reports.tasks import task_records
 
-PLOTS = ("perplexity", "cost", "size", "training", "weights")
+PLOTS = ("perplexity", "cost", "size", "training", "weights", "quality", "lengths")
 RENDERED = (
     "report.md",
     "report.html",
@@ -31,12 +32,17 @@ _NESTED = {
     "by_context_count",
     "other_tests",
     "rescoring",
+    "metrics",
+    "breakdown",
+    "margins",
     "details",
 }
 COLUMNS = [name for name in Row.model_fields if name not in _NESTED]
 
 
 def flat_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
+    if results.task:
+        return task_records(results)
     tests = results.corpus.other_tests
     others = [f"test_{measure} {name}" for measure in ("ppl", "bpb") for name in tests]
     records = [

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from lmduel._util.files import PathLike, replacing
-from lmduel.harness.regression.history import Point, by_row, measure_of
-from lmduel.harness.results import Measure, Results, Row, share_tokens
+from lmduel.harness.regression.history import Point, by_measure, by_row
+from lmduel.harness.results import Measure, Results, Row, is_higher_better, share_tokens
 from lmduel.reports.charts import Panel, Series, draw
 from lmduel.reports.document import MEASURE_NAMES, plot_format
 
@@ -25,6 +25,11 @@ def run_plots(results: Results) -> dict[str, tuple[str, list[Panel]]]:
     if not rows:
         return {}
     cost = _against(rows, measure, _seconds, "seconds to fit and score")
+    if results.task:
+        return {
+            "quality": (f"Test {name} by system", [_bars(rows[::-1], measure)]),
+            "cost": (f"Test {name} against seconds", [cost]),
+        } | _length_plot(results)
     plots = {
         "perplexity": (f"Test {name} by model", [_bars(rows, measure)]),
         "cost": (f"{name.capitalize()} against seconds", [cost]),
@@ -48,7 +53,20 @@ def _bars(rows: list[Row], measure: Measure) -> Panel:
             values = [rows[at].figure("test", measure) or 0 for at in places]
             names = [rows[at].name for at in places]
             series.append(Series(kind, values, list(map(float, places)), names))
-    return Panel("bars", series, f"test {MEASURE_NAMES[measure]} (lower is better)")
+    better = "higher" if is_higher_better(measure) else "lower"
+    return Panel("bars", series, f"test {MEASURE_NAMES[measure]} ({better} is better)")
+
+
+def _length_plot(results: Results) -> dict[str, tuple[str, list[Panel]]]:
+    if results.task != "translation":
+        return {}
+    bins = list(results.corpus.groups)
+    series = [
+        Series(row.name, list(range(len(bins))), [row.breakdown[one] for one in bins])
+        for row in results.finished
+    ]
+    panel = Panel("lines", series, "tokens in the source", "test BLEU", x_names=bins)
+    return {"lengths": ("BLEU against the length of the source", [panel])}
 
 
 def _seconds(row: Row) -> float:
@@ -110,9 +128,13 @@ def _weight_curves(rows: list[Row]) -> list[Panel]:
 
 
 def history_plot(points: list[Point]) -> list[Panel]:
+    return [_history_panel(own, measure) for measure, own in by_measure(points).items()]
+
+
+def _history_panel(points: list[Point], measure: Measure) -> Panel:
     runs = list(dict.fromkeys((point.commit, point.created) for point in points))
     several = len({point.corpus for point in points}) > 1
-    series, measure = [], measure_of(points)
+    series = []
     for (corpus, name), row in by_row(points).items():
         x, y = [], []
         for before, point in zip([row[0], *row], row, strict=False):
@@ -121,7 +143,7 @@ def history_plot(points: list[Point]) -> list[Panel]:
             y += [*gap, point.figure(measure)]
         series.append(Series(f"{corpus}: {name}" if several else name, x, y))
     label = f"test {MEASURE_NAMES[measure]}"
-    return [Panel("lines", series, "commit", label, x_names=[run[0] for run in runs])]
+    return Panel("lines", series, "commit", label, x_names=[run[0] for run in runs])
 
 
 def word_map(words: list[str], x: list[float], y: list[float]) -> list[Panel]:

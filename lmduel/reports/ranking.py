@@ -3,7 +3,7 @@
 import math
 
 from lmduel._util.sizes import size_text
-from lmduel.harness.results import Results, Row
+from lmduel.harness.results import Results, Row, is_higher_better
 from lmduel.reports.document import Table, bits_text, perplexity_text
 
 BEYOND, WER = "beyond sentence", "test WER"
@@ -42,7 +42,8 @@ def how_to_read(results: Results) -> str:
 
 
 def _valid(results: Results, row: Row) -> float:
-    return math.inf if row.error else row.figure("valid", results.measure) or 0
+    figure = row.figure("valid", results.measure) or 0
+    return math.inf if row.error else -figure if is_higher_better(results.measure) else figure
 
 
 def _differ_in_context(results: Results) -> bool:
@@ -76,7 +77,7 @@ def _by_perplexity(results: Results) -> Table:
         }
 
     rows = [(row, cells(row)) for row in results.rows]
-    return _table(results, columns, rows, frozenset({0, 5, 6}))
+    return table_of_rows(results, columns, rows, frozenset({0, 5, 6}))
 
 
 def _by_bits(results: Results) -> Table:
@@ -93,10 +94,10 @@ def _by_bits(results: Results) -> Table:
     columns = ["model", "tokens", "vocabulary", "unknown", "valid", "test", "per word"]
     columns += _context_and_cost_columns(results)
     rows = [(row, cells(row)) for row in sorted(results.rows, key=lambda r: _valid(results, r))]
-    return _table(results, columns, rows, frozenset({0, 1}))
+    return table_of_rows(results, columns, rows, frozenset({0, 1}))
 
 
-def _table(
+def table_of_rows(
     results: Results,
     columns: list[str],
     rows: list[tuple[Row, dict[str, str]]],
@@ -109,7 +110,8 @@ def _table(
         cells["size"] = size_text(row.size_bytes) if row.size_bytes else ""
         cells[WER] = "" if row.test_wer is None else f"{row.test_wer:.2%}"
         cells["seconds"] = f"{(row.fit_seconds or 0) + (row.score_seconds or 0):.1f}"
-        shown = {"valid": "failed", "test": "failed"} if row.error else cells
+        failed = [columns[1]] if results.task else ["valid", "test"]
+        shown = dict.fromkeys(failed, "failed") if row.error else cells
         lines.append([row.name, *(shown.get(column, "") for column in columns[1:])])
     best = best_row(results)
     strong = next((at for at, (row, _) in enumerate(rows) if row is best), None)

@@ -18,10 +18,13 @@ from lmduel.reports.document import (
 from lmduel.reports.ranking import how_to_read, main_table
 from lmduel.reports.rescoring import rescoring_section
 from lmduel.reports.sweeps import sweeps_section
+from lmduel.reports.tasks import task_details, task_summary
 
 
 def summary(results: Results) -> list[Section]:
     """What the terminal shows."""
+    if results.task:
+        return task_summary(results, _notes(results))
     corpus, measure = results.corpus, results.measure
     blocks: list[Block] = [*alerts(results), _facts(results), main_table(results)]
     blocks.append(how_to_read(results))
@@ -40,6 +43,8 @@ def summary(results: Results) -> list[Section]:
 def details(results: Results) -> list[Section]:
     if not results.finished:
         return []
+    if results.task:
+        return task_details(results)
     sections = [_weights(results), sweeps_section(results)]
     if results.measure == "ppl":
         sections[:0] = [_published(results), _breakdowns(results), _other_measures(results)]
@@ -88,7 +93,8 @@ def _further_tests(results: Results) -> Section:
 def _notes(results: Results) -> list[str]:
     said: dict[str, list[str]] = {}
     for row in results.rows:
-        unaudited = ["unaudited: it rests on scores made elsewhere"] * (not row.audited)
+        is_unaudited = not (row.audited or results.task)
+        unaudited = ["unaudited: it rests on scores made elsewhere"] if is_unaudited else []
         is_elsewhere = row.hardware not in (None, results.environment.get("processor"))
         hardware = [f"the seconds were spent on {row.hardware}"] if is_elsewhere else []
         for note in [f"failed: {row.error}"] if row.error else [*unaudited, *hardware, *row.notes]:

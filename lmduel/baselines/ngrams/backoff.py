@@ -79,7 +79,7 @@ class BackoffModel(NgramModel):
         return self.trie.suffixes()
 
     @cached_property
-    def _tables(self) -> tuple[Any, ...]:
+    def stepping_tables(self) -> tuple[Any, ...]:
         """What each of the stepping kernels takes first."""
         trie, eos = self.trie, self.vocabulary.eos
         return trie.words, trie.first, self._suffix, self.log_prob, self.log_backoff, eos, trie.bos
@@ -88,7 +88,7 @@ class BackoffModel(NgramModel):
     def _after_bos(self) -> int:
         eos = self.vocabulary.eos
         if eos >= 0:
-            return step(*self._tables, 0, eos)[1]
+            return step(*self.stepping_tables, 0, eos)[1]
         return self.trie.bos if self.trie.order > 1 else 0
 
     def decoder_start(self, bos: bool = True) -> int:
@@ -96,13 +96,13 @@ class BackoffModel(NgramModel):
         return self._after_bos if bos else 0
 
     def state_after(self, history: Ids) -> int:
-        return step_through(*self._tables, self._after_bos, history.astype(np.int32))
+        return step_through(*self.stepping_tables, self._after_bos, history.astype(np.int32))
 
     def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         nodes, words = np.ascontiguousarray(states, np.int32), np.ascontiguousarray(words, np.int32)
         scores, after = np.empty(len(words)), np.empty(len(words), np.int32)
         if nodes.shape != words.shape or not step_together(
-            *self._tables, nodes, words, scores, after
+            *self.stepping_tables, nodes, words, scores, after
         ):
             raise InputError(_NOT_OURS)
         return scores, after
@@ -110,7 +110,7 @@ class BackoffModel(NgramModel):
     def decoder_advance_one(self, state: Any, word: int) -> tuple[float, int]:
         if not (0 <= state < len(self.log_backoff) and 0 <= word < len(self.vocabulary.words)):
             raise InputError(_NOT_OURS)
-        return step(*self._tables, int(state), word)
+        return step(*self.stepping_tables, int(state), word)
 
     def distribution_at(self, state: Any) -> Floats:
         contexts = []

@@ -49,9 +49,11 @@ def digest(value: object) -> str:
 @cache
 def _our_code(family: str) -> str | None:
     """The modules that fit and score it, and the versions of the libraries under them."""
-    own = [] if family == registry.OUTSIDE else [registry.family_class(family).__module__]
-    modules = modules_behind(*own, "lmduel.harness.fitting")
-    libraries = ["numpy", "numba"]
+    own = [] if family == registry.OUTSIDE else [registry.definition(family).__module__]
+    is_system = registry.is_system(family)
+    fitter = "lmduel.harness.system_fitting" if is_system else "lmduel.harness.fitting"
+    modules = modules_behind(*own, fitter)
+    libraries = ["numpy", "numba", *(["scipy", "scikit-learn", "torch"] if is_system else [])]
     if any(module.startswith("lmduel.neural.") for module in own):
         libraries.append("torch")
     if family == registry.PRETRAINED:

@@ -29,6 +29,7 @@ from lmduel.harness.specs.registry import (
 from lmduel.model import HIGHEST_ORDER, Model, State
 from lmduel.neural.family import NeuralModel
 from lmduel.neural.settings import NeuralSettings
+from lmduel.tasks.system import FILE_KINDS, System
 
 
 def load_model(path: PathLike) -> Model:
@@ -48,6 +49,25 @@ def load_model(path: PathLike) -> Model:
     with refusing_damage(f"{path} is damaged"):
         for tokenizer in metadata["tokenizers"]:
             stored_tokenizer(tokenizer, str(path))
+        return unpack(arrays, metadata, check=check)
+
+
+def load_system(path: PathLike, kind: str) -> System:
+    """NumPy and torch check their own bounds, so only what the phrase decoder reads is checked."""
+    arrays, metadata = read_tensors(path, kind)
+
+    def check(system: System, state: State) -> None:
+        _require(isinstance(system, System) and FILE_KINDS[system.task] == kind, "parts")
+        _check_vocabulary(system.vocabulary)
+        if stored_name(system) == "phrase":
+            size = len(system.vocabulary)
+            _check_backoff({name.removeprefix("ngram/"): one for name, one in state.items()}, size)
+            _within(state, "text", 0, size - 1)
+            _require(
+                np.isfinite(state["scores"]).all() and np.isfinite(state["weights"]).all(), "scores"
+            )
+
+    with refusing_damage(f"{path} is damaged"):
         return unpack(arrays, metadata, check=check)
 
 

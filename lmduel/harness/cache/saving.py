@@ -11,7 +11,7 @@ from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
 from lmduel.harness.specs.registry import stored_class, stored_name
-from lmduel.model import Model, State
+from lmduel.model import Fittable, State
 
 Metadata = dict[str, Any]
 
@@ -21,12 +21,12 @@ class UnsavableError(InputError):
         super().__init__(f"{model} cannot be saved: give it state() and restore()")
 
 
-def save_model(model: Model, path: PathLike) -> None:
-    write_tensors(path, "model", *pack(model, {}))
+def save_model(model: Fittable[Any], path: PathLike, kind: str = "model") -> None:
+    write_tensors(path, kind, *pack(model, {}))
 
 
 def pack(
-    model: Model, elsewhere: Mapping[int, str], absent_parts: Sequence[str] = ()
+    model: Fittable[Any], elsewhere: Mapping[int, str], absent_parts: Sequence[str] = ()
 ) -> tuple[State, Metadata]:
     """Parts come first. Those whose `id` is in `elsewhere` are only named, as are absent ones."""
     arrays: State = {}
@@ -60,7 +60,7 @@ def pack(
     }
 
 
-def _parts_first(model: Model, packed: Container[int]) -> Iterator[Model]:
+def _parts_first(model: Fittable[Any], packed: Container[int]) -> Iterator[Fittable[Any]]:
     if id(model) not in packed:
         for part in model.parts:
             yield from _parts_first(part, packed)
@@ -70,17 +70,17 @@ def _parts_first(model: Model, packed: Container[int]) -> Iterator[Model]:
 def unpack(
     arrays: State,
     metadata: Metadata,
-    elsewhere: Callable[[str], Model] | None = None,
-    check: Callable[[Model, State], None] | None = None,
-) -> Model:
-    """Without `elsewhere`, the parts that are only named are left out.
+    elsewhere: Callable[[str], Any] | None = None,
+    check: Callable[[Any, State], None] | None = None,
+) -> Any:
+    """A model or a system. Without `elsewhere`, the parts that are only named are left out.
 
     `check` sees each model, with its parts, before it is given its state.
     """
     vocabularies = [
         _vocabulary(arrays, metadata, number) for number in range(len(metadata["tokenizers"]))
     ]
-    models: list[Model] = []
+    models: list[Fittable[Any]] = []
     for number, saved in enumerate(metadata["models"]):
         kind, prefix = stored_class(saved["family"]), f"{number}/"
         model = kind(vocabularies[saved["vocabulary"]], kind.settings_type()(**saved["settings"]))

@@ -20,7 +20,7 @@ from lmduel._util.tensorfile import read_metadata, read_tensors, write_tensors
 from lmduel.baselines.cross_fitting import cross_fitted
 from lmduel.errors import InputError
 from lmduel.harness.cache.saving import Metadata, UnsavableError, unpack
-from lmduel.model import Model, State
+from lmduel.model import State
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,14 @@ class Scores:
     @property
     def cross_fitted(self) -> Floats:
         return self.log_probs if self.by_fold is None else cross_fitted(self.by_fold)
+
+
+@dataclass(frozen=True)
+class SystemOutputs:
+    """A translator's or a classifier's scores: what it made of a split."""
+
+    arrays: State
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,12 @@ class Store:
         arrays = {"log_probs": scores.log_probs}
         if scores.by_fold is not None:
             arrays["by_fold"] = scores.by_fold
-        write_tensors(self.scores_path(key, split_digest), "scores", arrays, scores.seconds)
+        self.write_outputs(key, split_digest, SystemOutputs(arrays, scores.seconds))
+
+    def write_outputs(self, key: str, split_digest: str, outputs: SystemOutputs) -> None:
+        write_tensors(
+            self.scores_path(key, split_digest), "scores", outputs.arrays, outputs.seconds
+        )
 
     def write_files(self, files: dict[str, bytes]) -> None:
         for name, data in files.items():
@@ -112,23 +125,33 @@ class Store:
             return False
 
     def scores(self, key: str, split_digest: str) -> Scores | None:
+        if not (found := self.outputs(key, split_digest)):
+            return None
+        return Scores(found.arrays["log_probs"], found.seconds, found.arrays.get("by_fold"))
+
+    def outputs(self, key: str, split_digest: str) -> SystemOutputs | None:
         """None if they are missing or damaged."""
         try:
             arrays, seconds = read_tensors(self.scores_path(key, split_digest), "scores")
         except InputError:
             return None
         copies = {name: array.copy() for name, array in arrays.items()}  # so the file can close
-        return Scores(copies["log_probs"], seconds, copies.get("by_fold"))
+        return SystemOutputs(copies, seconds)
 
-    def model(self, key: str) -> Model:
+    def model(self, key: str) -> Any:
+        return self.models([key])[0]
+
+    def models(self, keys: list[str]) -> list[Any]:
+        """Or systems. A part that they share is one object."""
+
         @cache
-        def once(key: str) -> Model:
+        def once(key: str) -> Any:
             fit = self.read(key)
             if not fit.metadata["saved"]:
                 raise UnsavableError(fit.metadata["spec"])
             return unpack(fit.arrays, fit.metadata["saved"], once)
 
-        return once(key)
+        return list(map(once, keys))
 
     def copy_to(self, other: "Store", key: str) -> None:
         """A hard link where the two share a disk. Fits are replaced, never written into."""

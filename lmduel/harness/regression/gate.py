@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from lmduel.corpora.view import signature_difference
 from lmduel.errors import InputError
-from lmduel.harness.results import Leak, Measure, Results, Row
+from lmduel.harness.results import Leak, Measure, Results, Row, is_higher_better
 from lmduel.harness.time_budget import share_text
 
 DETERMINISTIC = 2e-4
@@ -30,7 +30,7 @@ class Verdict:
 
     @property
     def change(self) -> float | None:
-        return self.after / self.before - 1 if self.after and self.before else None
+        return self.after / self.before - 1 if self.after is not None and self.before else None
 
 
 def default_tolerance(seeded: bool, spread: float) -> float:
@@ -43,10 +43,14 @@ def tolerance_of(results: Results, row: Row) -> float:
 
 
 def has_figures(results: Results, row: Row) -> bool:
-    figures = [(row.valid_ppl, 1 - 1e-3), (row.test_ppl, 1 - 1e-3)]
+    least = 0 if results.task else 1 - 1e-3
+    measure = results.measure if results.task else "ppl"
+    figures = [(row.figure(split, measure), least) for split in ("valid", "test")]
     if results.corpus.text_signature:
         figures += [(row.valid_bpb, 1e-300), (row.test_bpb, 1e-300)]
-    return not row.error and all(least <= (value or 0) < math.inf for value, least in figures)
+    return not row.error and all(
+        value is not None and least <= value < math.inf for value, least in figures
+    )
 
 
 def judge(run: Results, baseline: Results, tolerances: dict[str, float]) -> list[Verdict]:
@@ -140,6 +144,14 @@ def _new_leak(now: list[Leak], then: list[Leak]) -> str | None:
 def _require_comparable(run: Results, baseline: Results) -> None:
     if not baseline.rows:
         raise InputError("the baseline has no rows, so there is nothing to compare")
+    if run.task != baseline.task:
+        tasks = [one.task or "language modelling" for one in (run, baseline)]
+        raise InputError("the run is of {} and the baseline of {}".format(*tasks))
+    if run.task and run.corpus.signature != baseline.corpus.signature:
+        raise InputError(
+            "the run and the baseline cannot be compared: they are scored on other data or in "
+            f"another way ({run.corpus.signature} against {baseline.corpus.signature})"
+        )
     if run.lines_alone != baseline.lines_alone:
         which = "run" if run.lines_alone else "baseline"
         raise InputError(f"only the {which} scored each line alone, so the two cannot be compared")
@@ -156,6 +168,8 @@ def _tolerances(
     run: Results, baseline: Results, before: Row, after: Row, tolerance: float
 ) -> dict[Measure, float]:
     """For each measure under which the two compare. The first is shown where none has regressed."""
+    if run.task:
+        return {run.measure: tolerance}
     found: dict[Measure, float] = {"ppl": tolerance} if before.signature == after.signature else {}
     text = baseline.corpus.text_signature
     if text and text == run.corpus.text_signature and before.test_bpb:
@@ -182,10 +196,9 @@ def _verdict(before: Row, after: Row, tolerances: dict[Measure, float]) -> Verdi
     for measure, tolerance in tolerances.items():
         for split in ("test", "valid"):
             old, new = before.figure(split, measure), after.figure(split, measure)
-            assert old and new
-            change = new / old - 1
-            outcome = "regressed" if change > 0 else "improved"
-            outcome = outcome if abs(change) > tolerance else "same"
+            assert old is not None and new is not None
+            outcome = "improved" if (new > old) == is_higher_better(measure) else "regressed"
+            outcome = outcome if abs(new - old) > tolerance * old else "same"
             verdicts.append(
                 Verdict(before.name, outcome, split, old, new, tolerance, remark, measure)
             )

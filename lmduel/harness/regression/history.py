@@ -5,15 +5,17 @@ import os
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from filelock import FileLock
-from pydantic import Field, ValidationError
+from pydantic import Field, FiniteFloat, ValidationError, model_validator
 
 from lmduel._util.files import cache_folder
 from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError
 from lmduel.harness.regression.gate import has_figures, tolerance_of
-from lmduel.harness.results import Measure, Record, Results
+from lmduel.harness.results import TASK_MEASURES, Measure, Record, Results, metric_name
+from lmduel.tasks.system import Task
 
 FORMAT_VERSION = 2
 
@@ -24,8 +26,8 @@ class Point(Record):
     created: str
     corpus: str
     name: str
-    valid_ppl: float = Field(gt=0, allow_inf_nan=False)
-    test_ppl: float = Field(gt=0, allow_inf_nan=False)
+    valid_ppl: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    test_ppl: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     tolerance: float
     signature: str
     train_hash: str
@@ -35,6 +37,19 @@ class Point(Record):
     text_signature: str | None = None
     lines_alone: bool = False
     cut_short: float | None = None
+    task: Task | None = None
+    metrics: dict[str, FiniteFloat] = Field(default={})  # a task's, in place of perplexities
+
+    @model_validator(mode="after")
+    def _has_a_figure(self) -> Self:
+        if math.isnan(self.figure(self.measure)):
+            raise ValueError("it has no test figure")
+        return self
+
+    @property
+    def measure(self) -> Measure:
+        """The one that its tolerance is of."""
+        return TASK_MEASURES[self.task] if self.task else "ppl"
 
     @property
     def label(self) -> str:
@@ -43,10 +58,11 @@ class Point(Record):
 
     def figure(self, measure: Measure) -> float:
         """On test, or NaN."""
-        return getattr(self, f"test_{measure}") or math.nan
+        name = metric_name("test", measure)
+        return self.metrics.get(name, getattr(self, name, None) or math.nan)
 
     def compares_with(self, other: "Point", measure: Measure) -> bool:
-        if measure == "ppl":
+        if measure != "bpb":
             return self.signature == other.signature
         return self.text_signature is not None and self.text_signature == other.text_signature
 
@@ -54,7 +70,7 @@ class Point(Record):
 @dataclass(frozen=True)
 class Move:
     point: Point
-    before: float | None  # the test perplexity; None where the tokens changed
+    before: float | None  # under the point's own measure; None where the signature changed
     before_bpb: float | None  # None where the text changed
 
 
@@ -82,7 +98,7 @@ def append_run(path: Path, results: Results, commit: str | None) -> list[Point]:
         commit += "+dirty" * bool(results.environment.get("git_dirty"))
     shared = {"commit": commit, "created": results.created, "corpus": results.corpus.name}
     shared |= results.corpus.model_dump(include={"train_hash", "text_signature"})
-    shared |= results.model_dump(include={"lines_alone"})
+    shared |= results.model_dump(include={"lines_alone", "task"})
     points = [
         Point.model_validate(row.model_dump() | shared | {"tolerance": tolerance_of(results, row)})
         for row in results.rows
@@ -114,7 +130,15 @@ def by_row(points: list[Point]) -> dict[tuple[str, str], list[Point]]:
     return series
 
 
-def measure_of(points: list[Point]) -> Measure:
+def by_measure(points: list[Point]) -> dict[Measure, list[Point]]:
+    """Each task's points, under the measure to show them in."""
+    tasks: dict[Task | None, list[Point]] = {}
+    for point in points:
+        tasks.setdefault(point.task, []).append(point)
+    return {own[0].measure if task else _measure_of(own): own for task, own in tasks.items()}
+
+
+def _measure_of(points: list[Point]) -> Measure:
     """Bits per byte where the rows of a corpus now differ in their tokens."""
     latest = [series[-1] for series in by_row(points).values()]
     signatures = {(point.corpus, point.signature) for point in latest if point.test_bpb}
@@ -127,11 +151,12 @@ def find_moves(points: list[Point]) -> list[Move]:
     for series in by_row(points).values():
         level = series[:1]
         for point in series[1:]:
-            ppl, bpb = _median(level, point, "ppl"), _median(level, point, "bpb")
-            if ppl and abs(point.test_ppl / ppl - 1) <= point.tolerance:
+            usual, bpb = _median(level, point, point.measure), _median(level, point, "bpb")
+            now = point.figure(point.measure)
+            if usual is not None and abs(now - usual) <= point.tolerance * usual:
                 level.append(point)
             else:
-                moves.append(Move(point, ppl, bpb))
+                moves.append(Move(point, usual, bpb))
                 level = [point]
     return moves
 

@@ -3,12 +3,15 @@
 import importlib
 import re
 from collections.abc import Iterator
+from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
 from typing import Any
 
 from lmduel.errors import InputError
 from lmduel.harness.specs.user_files import import_file, importing
-from lmduel.model import Model
+from lmduel.model import Fittable, Model
+from lmduel.tasks.system import System
 
 FAMILIES = {
     "katz": "baselines.katz:Katz",
@@ -45,6 +48,21 @@ _OURS |= {
     ADAPTED: "neural.adaptation.model:Adapted",
     "@backoff": "baselines.ngrams.backoff:BackoffModel",
 }
+SYSTEMS = {
+    "word-by-word": "tasks.translation.word_by_word:WordByWord",
+    "phrase": "tasks.translation.phrase_based:PhraseBased",
+    "seq2seq": "tasks.translation.seq2seq:Seq2Seq",
+    "@ensemble": "tasks.translation.combined:Ensemble",
+    "@rescored": "tasks.translation.combined:Rescored",
+    "svm": "tasks.sentiment.svm:Svm",
+    "scl": "tasks.sentiment.scl:Scl",
+    "sfa": "tasks.sentiment.sfa:Sfa",
+    "mct": "tasks.sentiment.mct:Mct",
+    "supervised": "tasks.sentiment.supervised:Supervised",
+    "sda": "tasks.sentiment.sda:Sda",
+    "autoencoder": "tasks.sentiment.sda:Autoencoder",
+    "@vote": "tasks.sentiment.vote:Vote",
+}
 ENTRY_POINTS = "lmduel.models"
 
 _registered: dict[str, type[Model]] = {}
@@ -52,13 +70,40 @@ _registered: dict[str, type[Model]] = {}
 
 def register(name: str, model: type[Model]) -> None:
     """Let specs in this process call a class by `name`. Its rows are never taken from the cache."""
-    if is_ours(name) or not re.fullmatch(r"[\w-]+", name):
+    if name in _OURS or name == OUTSIDE or not re.fullmatch(r"[\w-]+", name):
         raise InputError(f"{name} is taken or is not one word; choose another name")
     _registered[name] = _checked(model, name)
 
 
 def is_ours(family: str) -> bool:
-    return family in _OURS or family == OUTSIDE
+    return family in _OURS or family == OUTSIDE or is_system(family)
+
+
+def is_system(family: str) -> bool:
+    """A user's language model of the same name comes first."""
+    return family in SYSTEMS and family not in _registered and family not in _plug_in_names()
+
+
+@cache
+def _plug_in_names() -> set[str]:
+    return metadata.entry_points(group=ENTRY_POINTS).names
+
+
+def definition(family: str) -> type[Fittable[Any]]:
+    return system_class(family) if is_system(family) else family_class(family)
+
+
+def system_class(family: str) -> type[System]:
+    if not (find_spec("sacrebleu") and find_spec("sklearn")):
+        raise InputError(
+            "translation and sentiment need the tasks extra: pip install sacrebleu scikit-learn"
+        )
+    return _imported(SYSTEMS[family])
+
+
+def _imported(place: str) -> Any:
+    module, name = place.split(":")
+    return getattr(importlib.import_module(f"lmduel.{module}"), name)
 
 
 def is_registered(family: str) -> bool:
@@ -67,8 +112,12 @@ def is_registered(family: str) -> bool:
 
 def family_class(family: str) -> type[Model]:
     if family in _OURS:
-        module, name = _OURS[family].split(":")
-        return getattr(importlib.import_module(f"lmduel.{module}"), name)
+        return _imported(_OURS[family])
+    if is_system(family):
+        raise InputError(
+            f"{family} is for {system_class(family).task}, and is no language model; "
+            "fit it with lmduel run, and save it with lmduel export"
+        )
     if family == OUTSIDE:
         raise InputError(f"{OUTSIDE} can be a row of a run, but cannot be trained or saved")
     if family in _registered:
@@ -79,6 +128,7 @@ def family_class(family: str) -> type[Model]:
     plug_ins = metadata.entry_points(group=ENTRY_POINTS)
     if family not in plug_ins.names:
         known = ", ".join([*FAMILIES, OUTSIDE, *_registered, *sorted(plug_ins.names)])
+        known += f"; or for other tasks {', '.join(name for name in SYSTEMS if name[0] != '@')}"
         raise InputError(f"{family} is not a model family; use FILE.py:Class or one of {known}")
     with importing(family):
         found = plug_ins[family].load()
@@ -93,16 +143,19 @@ def _checked(found: object, family: str) -> type[Model]:
     return found
 
 
-def stored_name(model: Model) -> str:
+def stored_name(model: Fittable[Any]) -> str:
     kind = type(model)
     place = f"{kind.__module__.removeprefix('lmduel.')}:{kind.__name__}"
-    return next((name for name, ours in _OURS.items() if ours == place), f"class {kind.__name__}")
+    known = _OURS | SYSTEMS
+    return next((name for name, ours in known.items() if ours == place), f"class {kind.__name__}")
 
 
-def stored_class(name: str) -> type[Model]:
+def stored_class(name: str) -> type[Fittable[Any]]:
     """A model file never makes code run: a user's class must be imported or installed already."""
     if name in _OURS:
         return family_class(name)
+    if name in SYSTEMS:
+        return system_class(name)
     name = name.removeprefix("class ")
     for plug_in in metadata.entry_points(group=ENTRY_POINTS):
         if plug_in.attr == name:

@@ -22,12 +22,16 @@ from lmduel.harness.specs.registry import (
     OUTSIDE,
     PRETRAINED,
     WIDENED,
+    definition,
     family_class,
+    is_system,
+    system_class,
 )
 from lmduel.mixtures.linear import MixtureSettings
 from lmduel.model import Kind, Model, Settings, spec_text
 from lmduel.neural.adaptation.model import AdaptationSettings
 from lmduel.neural.family import NeuralModel
+from lmduel.tasks.system import Task
 
 _LEAF = re.compile(r"""(?:(?P<file>"[^"]+\.py"|.+?\.py):)?(?P<name>[\w-]+)\s*(?::(?P<keys>.*))?""")
 _WEIGHTED = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d+)?)\s*\*(.*)", re.DOTALL)
@@ -67,6 +71,12 @@ class Spec:
         return family_class(self.family)
 
     @property
+    def tasks(self) -> set[Task | None]:
+        """Of the models that it mixes; None stands for language modelling."""
+        families = {one.family for one in self.mixed()}
+        return {system_class(one).task if is_system(one) else None for one in families}
+
+    @property
     def is_mixture(self) -> bool:
         return self.family in MIXTURES
 
@@ -83,7 +93,9 @@ class Spec:
     @cached_property
     def is_seeded(self) -> bool:
         """Whether a seed changes it, or any of its parts."""
-        return (self.learns and self.model.seeded) or any(p.is_seeded for p in self.parts)
+        return (self.learns and definition(self.family).seeded) or any(
+            p.is_seeded for p in self.parts
+        )
 
     @property
     def is_ensemble(self) -> bool:
@@ -99,7 +111,7 @@ class Spec:
         if self.family in (WIDENED, ADAPTED) or self.is_ensemble:
             return self.parts[0].kind
         if not self.is_mixture:
-            return getattr(self.settings, "kind", None) or self.model.kind
+            return getattr(self.settings, "kind", None) or definition(self.family).kind
         return "classical" if all(part.kind == "classical" for part in self.parts) else "mixture"
 
     @property
@@ -111,6 +123,9 @@ class Spec:
     def learns(self) -> bool:
         is_frozen = self.family == PRETRAINED and not dict(self.settings)["epochs"]
         return not (self.is_outside or is_frozen)
+
+    def seed_of_member(self, seed: int) -> int:
+        return seed + 1_000_003 * self.member
 
     def walk(self) -> list["Spec"]:
         """It and all that it is made of, each once."""
@@ -204,7 +219,7 @@ def _leaf(text: str, folder: Path, changes: dict[str, Any]) -> Spec:
     family = match["name"]
     if match["file"]:
         family = f"{_within(folder, Path(_unquoted(match['file']))).as_posix()}:{family}"
-    model = None if family == OUTSIDE else family_class(family)
+    model = None if family == OUTSIDE else definition(family)
     kind = model.settings_type() if model else OutsideSettings
     keys: dict[str, Any] = {}
     for pair in filter(None, _split(match["keys"] or "", ",")):

@@ -17,6 +17,7 @@ from lmduel.corpora.sources import open_text
 from lmduel.errors import InputError, first_problem
 from lmduel.harness.specs.spec import Spec, mixture, parse
 from lmduel.model import spec_text
+from lmduel.tasks.system import Task
 
 _BUILT_IN = resources.files("lmduel.harness.specs") / "suites"
 _MOST_CANDIDATES = 1000
@@ -82,6 +83,16 @@ class Suite(Strict):
             mix = [part if part in rows else str(change(parse(part))) for part in row.mix]
             rows[row.name] = row.model_copy(update={"model": model, "mix": mix})
         return self.model_copy(update={"rows": list(rows.values())})
+
+    def task(self) -> Task | None:
+        """None for language modelling."""
+        tasks = set().union(*(spec.tasks for spec in self.specs({}).values()))
+        if len(tasks) > 1:
+            names = sorted(task or "language modelling" for task in tasks)
+            raise InputError(
+                f"a run's rows must share one task, and these are for {' and '.join(names)}"
+            )
+        return tasks.pop()
 
     def candidates(self) -> dict[str, dict[str, Spec]]:
         """For each row that sweeps, its specs by the settings that tell them apart."""

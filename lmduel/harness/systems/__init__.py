@@ -1,0 +1,1 @@
+"""Runs of translators and classifiers, on the store, schedule and results of any other run."""

@@ -1,0 +1,155 @@
+"""A task's suite on its data, from the first check to the results."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from lmduel._util import progress
+from lmduel.baselines.cross_fitting import FOLDS
+from lmduel.errors import InputError
+from lmduel.harness import workers
+from lmduel.harness.cache.fingerprint import digest
+from lmduel.harness.cache.store import Store, SystemOutputs
+from lmduel.harness.environment import describe_environment, require_device
+from lmduel.harness.results import CorpusFacts, Leak, Results
+from lmduel.harness.schedule import Schedule
+from lmduel.harness.specs.spec import Spec, parse
+from lmduel.harness.specs.suite import Suite
+from lmduel.harness.system_fitting import SystemFitter
+from lmduel.harness.systems.graph import SystemGraph
+from lmduel.harness.systems.rows import Fits, SystemRows, nodes_of
+from lmduel.tasks.benchmark import Benchmark, Cell
+
+
+@dataclass(frozen=True)
+class SystemRequest:
+    benchmark: Benchmark
+    suite: Suite
+    seeds: list[int] = field(default_factory=lambda: [0])
+    device: str = "auto"
+    jobs: int = 1
+    time_budget: float | None = None  # in seconds, for each network
+
+
+class SystemRunner:
+    """Making one checks the whole request; nothing is trained before `run`."""
+
+    def __init__(self, request: SystemRequest, store: Store) -> None:
+        self.request, self.store, self.benchmark = request, store, request.benchmark
+        self.corpus_name = self.benchmark.name
+        self.models: set[str] = set()  # the keys of the rows' systems and their parts
+        self.model_files: dict[Path, str] = {}
+        require_device(request.device)
+        if any(row.max_size for row in request.suite.rows):
+            raise InputError("max_size is for language models; leave it out")
+        self.graph = SystemGraph(self.benchmark, request.device, request.time_budget)
+        self.sweeps = request.suite.candidates()
+        specs = [*request.suite.specs({}).values()]
+        for name, candidates in self.sweeps.items():  # its mixtures must suit any winner
+            specs += [
+                one
+                for spec in candidates.values()
+                for one in request.suite.specs({name: spec}).values()
+            ]
+        fits = [node.request for spec in specs for node in nodes_of(self._everywhere(spec))]
+        self.reference: Fits = {}
+        if self.benchmark.needs_reference:
+            self.reference = self._everywhere(parse(self.benchmark.reference))
+        names = [row.name for row in request.suite.rows]
+        self.digest = digest([names, request.seeds, fits, self.benchmark.facts.signature])[:16]
+
+    def _everywhere(self, spec: Spec) -> Fits:
+        return self._fits(dict.fromkeys(self.benchmark.cells, spec))
+
+    def _fits(self, specs: dict[Cell, Spec]) -> Fits:
+        fits = {
+            seed: {cell: self.graph.row(spec, seed, cell) for cell, spec in specs.items()}
+            for seed in self.request.seeds
+        }
+        self.store.passing.update(key for node in nodes_of(fits) for key in node.passing_keys())
+        return fits
+
+    def run(self, scheduler: str | None = None) -> Results:
+        request, data, began = self.request, self.graph.data, time.perf_counter()
+        with workers.chosen(data, self.store, request.jobs, scheduler) as submit:
+            schedule = Schedule(SystemFitter(data, self.store), submit)
+            maker = SystemRows(schedule, self.benchmark, self.reference)
+            _finish(schedule, {self.benchmark.reference: self.reference})
+            winners = {name: self._sweep(name, schedule, maker) for name in self.sweeps}
+            specs = {
+                cell: request.suite.specs(
+                    {name: self.sweeps[name][won[cell]] for name, won in winners.items()}
+                )
+                for cell in self.benchmark.cells
+            }
+            fits = {
+                row.name: self._fits({cell: own[row.name] for cell, own in specs.items()})
+                for row in request.suite.rows
+            }
+            _finish(schedule, fits)
+        progress.report("comparing")
+        rows = [maker.row(name, own) for name, own in fits.items()]
+        for row in (row for row in rows if not row.error):
+            self.models |= {one.key for node in nodes_of(fits[row.name]) for one in node.walk()}
+            if won := winners.get(row.name):
+                choices = dict.fromkeys(
+                    f"{label} for {source}" for (source, _), label in won.items()
+                )
+                row.notes.append(f"validation chose {', '.join(choices)}")
+        return Results(
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            seconds=time.perf_counter() - began,
+            request=self.digest,
+            task=self.benchmark.task,
+            corpus=_corpus_facts(self.benchmark),
+            suite=request.suite,
+            seeds=request.seeds,
+            device=request.device,
+            time_budget=request.time_budget,
+            folds=FOLDS,
+            train_sample=0,
+            interrupted=schedule.interrupted,
+            environment=describe_environment(),
+            rows=rows,
+            comparisons=maker.comparisons(),
+        )
+
+    def _sweep(
+        self, name: str, schedule: Schedule[SystemOutputs], maker: SystemRows
+    ) -> dict[Cell, str]:
+        """Each cell takes the setting that its own source validates best."""
+        fits = {label: self._everywhere(spec) for label, spec in self.sweeps[name].items()}
+        _finish(schedule, {f"{name} {label}": own for label, own in fits.items()})
+        valid = {label: maker.valid_by_cell(own) for label, own in fits.items()}
+        return {
+            cell: max(valid, key=lambda label: valid[label].get(cell, -math.inf))
+            for cell in self.benchmark.cells
+        }
+
+
+def _finish(schedule: Schedule[SystemOutputs], rows: dict[str, Fits]) -> None:
+    schedule.finish([(name, node) for name, fits in rows.items() for node in nodes_of(fits)])
+
+
+def _corpus_facts(benchmark: Benchmark) -> CorpusFacts:
+    facts = benchmark.facts
+    return CorpusFacts(
+        name=benchmark.name,
+        options=benchmark.options,
+        signature=facts.signature,
+        train_hash=facts.train_hash,
+        vocabulary=len(benchmark.vocabulary),
+        never_seen_words=0,
+        tokens=facts.sizes,
+        unknown_rate=0,
+        overlap=None,
+        leaks=[
+            Leak(split=split, source=other, tokens=share)
+            for (split, other), share in facts.shared.items()
+        ],
+        groups=facts.groups,
+        scorers=facts.scorers,
+        notes=facts.notes,
+    )

@@ -1,0 +1,1 @@
+"""Translation and sentiment: contests like that of language models, with other measures."""

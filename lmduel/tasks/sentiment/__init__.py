@@ -1,0 +1,1 @@
+"""Sentiment across domains: classifiers trained on one, and judged on the others."""

@@ -1,0 +1,1 @@
+"""Translation: phrase tables against encoder-decoder networks, judged by BLEU."""
