@@ -1,6 +1,6 @@
 """Saved translators and classifiers: taken out of a run, loaded, and put to work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from lmduel._util.frames import DataFrame, Records, frame
 from lmduel.api.model_files import require_replaceable
 from lmduel.corpora.documents import whole_records
 from lmduel.corpora.sources import Source, ending, name_of, paths_of
-from lmduel.corpora.tables import Columns
+from lmduel.corpora.tables import Columns, Record
 from lmduel.errors import InputError
 from lmduel.harness.cache.loading import load_system
 from lmduel.harness.cache.saving import save_model
@@ -61,26 +61,29 @@ class Classifier(SavedSystem):
         column: str | None = None,
         id: str | None = None,
     ) -> DataFrame:
-        """A row for each line or record. `margin` is how far its label leads the next one."""
+        """A row for each line or record. `margin` is how far its label leads the next one.
+
+        A blank one gets neither.
+        """
         found = [one for some in self.batches(text, encoding, Columns(column, id)) for one in some]
         return frame(found, ["record", "id", "label", "margin"])
 
     def batches(self, text: Source, encoding: str, columns: Columns) -> Iterator[Records]:
         labels, done = self.system.details["labels"], 0
-        for bags, ids in self._bags(text, encoding, columns):
+        for bags, records in self._bags(text, encoding, columns):
             found = []
-            for margins, identifier in zip(self.system.margins(bags), ids, strict=True):
+            for margins, record in zip(self.system.margins(bags), records, strict=True):
                 done += 1
                 second, first = sorted(margins.tolist())[-2:]
-                label = labels[margins.argmax()]
-                found.append(
-                    {"record": done, "id": identifier, "label": label, "margin": first - second}
-                )
+                verdict = {"label": labels[margins.argmax()], "margin": first - second}
+                if record is not None and not record.text.strip():
+                    verdict = dict.fromkeys(verdict)
+                found.append({"record": done, "id": record and record.id} | verdict)
             yield found
 
     def _bags(
         self, text: Source, encoding: str, columns: Columns
-    ) -> Iterator[tuple["Bags", list[object]]]:
+    ) -> Iterator[tuple["Bags", Sequence[Record | None]]]:
         from lmduel.tasks.sentiment.bags import bags, read_counts, reads_text, words_of
 
         vocabulary, paths = self.system.vocabulary, paths_of(text)
@@ -89,7 +92,7 @@ class Classifier(SavedSystem):
             while some := list(islice(records, _RECORDS_AT_ONCE)):
                 yield (
                     bags((words_of(one.text) for one in some), vocabulary),
-                    [one.id for one in some],
+                    some,
                 )
         elif len(paths) == 1 and ending(paths[0]) == ".svmlight":
             counts, labels = read_counts(paths[0], vocabulary)

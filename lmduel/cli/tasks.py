@@ -44,6 +44,7 @@ def classify(
     classifier = lmduel.load_classifier(system, device=device)
     for found in classifier.batches(text, encoding, Columns(column, id_column)):
         lines = (
-            json.dumps(one, default=str) if as_json or id_column else one["label"] for one in found
+            json.dumps(one, default=str) if as_json or id_column else one["label"] or ""
+            for one in found
         )
         show_lines(f"{line}\n" for line in lines)

@@ -33,14 +33,14 @@ class Columns:
 
     text: str | None = None
     id: str | None = None
-    id_option: str | None = "--id"  # by which the user can name another
+    is_label: bool = False  # whether `id` names labels, which a JSON record may leave out
 
     def text_among(self, names: list[str], where: str) -> str:
         return _choose(where, names, self.text or "text", "--column")
 
     def id_among(self, names: list[str], where: str) -> str | None:
         if self.id:
-            return _choose(where, names, self.id, self.id_option)
+            return _choose(where, names, self.id, None if self.is_label else "--id")
         return next(iter(_matches(names, "id")), None)
 
 
@@ -183,7 +183,8 @@ def _from_object(where: str, found: object, columns: Columns, verbatim: bool) ->
         return Record("", None, f"{where}: each line must be one JSON object")
     names, identifier = list(found), None
     try:
-        identifier = found.get(columns.id_among(names, where))
+        if not columns.is_label or _matches(names, columns.id or ""):
+            identifier = found.get(columns.id_among(names, where))
         cell = found[columns.text_among(names, where)]
     except InputError as error:
         return Record("", identifier, str(error))

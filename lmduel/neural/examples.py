@@ -55,7 +55,8 @@ class _ExampleTrainer(TrainingLoop):
     ) -> None:
         self.objective = objective
         steps = len(objective.batches(plan.batch, np.random.default_rng(0)))
-        super().__init__(network, settings, data, plan, (steps, objective.events // steps), "plain")
+        kernels = "fused" if settings.kernels else "plain"
+        super().__init__(network, settings, data, plan, (steps, objective.events // steps), kernels)
         self.optimiser = Optimiser(network, settings, self.events_per_step)
 
     def batches(self, epoch: int) -> Array:

@@ -17,7 +17,6 @@ _BYTES_PER_PARAMETER = 24  # the weights, their best copy, gradients and the opt
 _LARGEST_BATCH = 1024
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 100
 _MEMORY_EPOCHS = 0.75
-_MOST_DECAY = 0.3  # no weight can grow past 1 / decay
 
 
 class Plan(Settings):
@@ -41,6 +40,7 @@ class TrainingSettings(Settings):
 
     usual_rate: ClassVar[float] = 1.1e-2
     usual_steps: ClassVar[int] = 3000
+    most_decay: ClassVar[float] = 0.3  # no weight can grow past 1 / decay
 
     def planned(self, tokens: int, parameters: int) -> Plan:
         if self.recipe == "paper":
@@ -57,7 +57,7 @@ class TrainingSettings(Settings):
         # Under weight decay, weights are a running mean of the last 1 / (rate x decay) updates.
         # That memory is most of an epoch, and longer where there are too few weights to overfit.
         memory = _MEMORY_EPOCHS * steps * math.sqrt(max(1, tokens / parameters))
-        decay = min(1 / (rate * memory), _MOST_DECAY) if self.decay is None else self.decay
+        decay = min(1 / (rate * memory), self.most_decay) if self.decay is None else self.decay
         return Plan(epochs=self.epochs or epochs, batch=batch, rate=rate, decay=decay)
 
     def batch_for(self, tokens: int) -> int:

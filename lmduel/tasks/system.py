@@ -44,6 +44,9 @@ class System(Fittable[Any]):
 
     task: ClassVar[Task]
 
+    def check(self, data: Any) -> None:
+        """Raise `InputError` if this data makes the settings impossible. Runs before any fit."""
+
     @abstractmethod
     def fit(self, data: Any, conditions: Conditions) -> None:
         """`data` is all that a fit may see, and holds no test text."""

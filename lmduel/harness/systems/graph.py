@@ -33,6 +33,7 @@ class SystemGraph:
         parts = [self._node(part, seed, one) for part in spec.parts for one in cells]
         data = self.benchmark.data(kind, cell)
         self.data[data.key] = data
+        kind(data.vocabulary, spec.settings).check(data.training)
         budget = self.time_budget if kind.seeded else None
         asked = [family, spec.settings.model_dump(mode="json"), seed, data.key, code]
         asked += [self.device if kind.seeded else "", budget]

@@ -4,8 +4,9 @@
     x ~ c(domain) + Wᵀ h
 
 The first layer's x are a record's words. Most are masked, and the loss is the cross-entropy of the
-words that it was not shown. A higher layer's x get Gaussian noise, and the loss is the squared
-error of a softplus. Each domain has its own c, so that h need not spend units on the domain.
+words that it was not shown, each over its frequency so that common words do not drown the rest.
+A higher layer's x get Gaussian noise, and the loss is the squared error of a softplus.
+Each domain has its own c, so that h need not spend units on the domain.
 """
 
 from typing import Any
@@ -17,6 +18,7 @@ from torch.nn import functional
 
 from lmduel._util.arrays import Array
 from lmduel.neural.devices import upload
+from lmduel.neural.dropout import Dropout
 from lmduel.neural.examples import Objective
 from lmduel.neural.trainable import Trainable
 from lmduel.tasks.sentiment.classifier import Records
@@ -31,11 +33,12 @@ def times_words(records: Records, weight: Tensor) -> Tensor:
 
 
 class DenoisingLayer(Trainable):
-    def __init__(self, inputs: int, units: int, domains: int) -> None:
+    def __init__(self, inputs: int, units: int, domains: int, dropout: float) -> None:
         super().__init__()
         self.weight = nn.Parameter(0.01 * torch.randn(inputs, units))
         self.bias = nn.Parameter(torch.zeros(units))
         self.domain_bias = nn.Parameter(torch.zeros(domains, inputs))
+        self.drop = Dropout(dropout)
 
     def encode(self, inputs: Any, scale: float = 1) -> Tensor:
         is_dense = isinstance(inputs, Tensor)
@@ -44,7 +47,7 @@ class DenoisingLayer(Trainable):
 
     def decode(self, hidden: Tensor, domains: Array) -> Tensor:
         bias = self.domain_bias.index_select(0, upload(domains, self.device))
-        return torch.addmm(bias, hidden, self.weight.T)
+        return torch.addmm(bias, self.drop(hidden), self.weight.T)
 
 
 class _Reconstruction(Objective):
@@ -61,6 +64,8 @@ class MaskedWords(_Reconstruction):
         membership = np.eye(len(layer.domain_bias))[domains]
         shares = (inputs.T @ membership + 0.5) / (membership.sum(axis=0) + 1)
         layer.domain_bias.data.copy_(torch.from_numpy(shares.T).logit())
+        rarity = 1 / shares.mean(axis=1)
+        self.word_weights = torch.from_numpy(rarity / rarity.mean()).to(layer.bias)
 
     def loss(self, examples: Array, rng: np.random.Generator) -> Tensor:
         records = self.inputs[examples]
@@ -69,9 +74,8 @@ class MaskedWords(_Reconstruction):
         shown.eliminate_zeros()
         logits = self.layer.decode(self.layer.encode(shown), self.domains[examples])
         wanted, is_shown = (upload(one.toarray(), logits.device) for one in (records, shown))
-        return functional.binary_cross_entropy_with_logits(
-            logits, wanted, 1 - is_shown, reduction="sum"
-        )
+        weights = (1 - is_shown) * self.word_weights
+        return functional.binary_cross_entropy_with_logits(logits, wanted, weights, reduction="sum")
 
 
 class NoisyFeatures(_Reconstruction):

@@ -88,7 +88,7 @@ def read_amazon() -> tuple[dict[str, Domain], Vocabulary]:
 
 def read_folder(folder: Path, text: TextOptions) -> tuple[dict[str, Domain], Vocabulary]:
     """A record's words alone say whether it is for testing, so all its repeats go the same way."""
-    columns = Columns(text.column, "label", id_option=None)
+    columns = Columns(text.column, "label", is_label=True)
     tables = {
         name: _read_table(path, columns, text.encoding)
         for name, path in _tables_in(folder, text.encoding).items()

@@ -17,16 +17,21 @@ from lmduel.tasks.sentiment.classifier import DomainTraining
 from lmduel.tasks.sentiment.pivots import are_common, mutual_information
 from lmduel.tasks.sentiment.svm import ProjectedSvm, SvmSettings
 
+_RIDGE = 0.1  # the penalty on the predictors, for each record
+
 
 class SclSettings(SvmSettings):
-    pivots: int = Field(default=500, ge=1)
+    pivots: int = Field(default=200, ge=1)
     m: int = Field(default=50, ge=1)  # the shared features
-    weight: float = Field(default=1, gt=0)  # theirs, against the words'
-    ridge: float = 1.0
+    weight: float = Field(default=0.3, gt=0)  # theirs, against the words'
 
 
 class Scl(ProjectedSvm):
     settings: SclSettings
+
+    def check(self, data: DomainTraining) -> None:
+        side = min(len(self.vocabulary), sum(one.shape[0] for one in data.texts))
+        require_memory(24 * side**2, "SCL's predictors", "lower --max-vocab")
 
     def learn_features(self, data: DomainTraining) -> None:
         progress.report("predicting pivots")
@@ -36,8 +41,7 @@ class Scl(ProjectedSvm):
         pivots = highest(telling, max(1, min(self.settings.pivots, is_common.sum() // 2)))
         is_other = ~np.isin(np.arange(text.shape[1]), pivots)
         others, wanted = text[:, is_other], text[:, pivots].toarray()
-        require_memory(16 * min(others.shape) ** 2, "SCL's predictors", "lower --max-vocab")
-        ridge = Ridge(self.settings.ridge * others.shape[0], fit_intercept=False, solver="cholesky")
+        ridge = Ridge(_RIDGE * others.shape[0], fit_intercept=False, solver="cholesky")
         predictors = ridge.fit(others, wanted - wanted.mean(axis=0)).coef_.reshape(len(pivots), -1)
         predictors /= np.linalg.norm(predictors, axis=1, keepdims=True) + 1e-12
         directions = np.linalg.svd(predictors, full_matrices=False)[2][: self.settings.m]

@@ -24,10 +24,11 @@ class AutoencoderSettings(TrainingSettings):
     h: int = Field(default=1000, ge=1, le=WIDEST)
     mask: float = Field(default=0.8, ge=0, lt=1)  # the share of words that the first layer loses
     noise: float = Field(default=2, ge=0)  # in higher layers, against the size of their inputs
+    dropout: float = Field(default=0.3, ge=0, lt=1)
     recipe: Recipe = "adam"
-    epochs: int = Field(default=10, ge=1)
+    epochs: int = Field(default=16, ge=1)
     batch: int = Field(default=128, ge=1, le=WIDEST)
-    rate: float = Field(default=2e-3, gt=0)
+    rate: float = Field(default=1.5e-3, gt=0)
     decay: float = Field(default=0.1, ge=0)
     clip: float = Field(default=0, ge=0)
 
@@ -47,20 +48,23 @@ class Autoencoder(NeuralSystem["DenoisingLayer"], DomainSystem):
     settings: AutoencoderSettings
     sees = "text"
 
+    def check(self, data: DomainTraining) -> None:
+        h, records = self.settings.h, sum(one.shape[0] for one in data.texts)
+        needed = h * (24 * max(len(self.vocabulary), h) + 16 * self.settings.layers * records)
+        require_memory(needed, "this autoencoder", "lower h or layers")
+
     def new_network(self) -> "DenoisingLayer":
         from lmduel.tasks.sentiment.denoising import DenoisingLayer
 
         inputs = self.settings.h if self.parts else len(self.vocabulary)
-        return DenoisingLayer(inputs, self.settings.h, self.details["domains"])
+        return DenoisingLayer(
+            inputs, self.settings.h, self.details["domains"], self.settings.dropout
+        )
 
     def fit(self, data: DomainTraining, conditions: Conditions) -> None:
         from lmduel.tasks.sentiment.denoising import MaskedWords, NoisyFeatures
 
         settings, text = self.settings, sparse.vstack(data.texts, format="csr")
-        needed = settings.h * (
-            24 * max(len(self.vocabulary), settings.h) + 8 * settings.layers * text.shape[0]
-        )
-        require_memory(needed, "this autoencoder", "lower h")
         domains = np.repeat(np.arange(len(data.texts)), [one.shape[0] for one in data.texts])
         self.details |= {"domains": len(data.texts), "size": 1.0}
         layer = self.untrained(conditions)
@@ -98,6 +102,17 @@ class Sda(Svm):
     settings: SdaSettings
     kind: Kind = "neural"
     seeded = True
+    centre: Array  # of the source's features. They are never negative, so it is far from 0
+
+    def learn_features(self, data: DomainTraining) -> None:
+        self.centre = self.parts[0].outputs(data.sources[0].records)["features"].mean(axis=0)
 
     def features(self, records: Records) -> Any:
-        return self.parts[0].outputs(records)["features"]
+        return self.parts[0].outputs(records)["features"] - self.centre
+
+    def state(self) -> State:
+        return super().state() | {"centre": self.centre}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.centre = state["centre"]

@@ -30,6 +30,9 @@ class SupervisedSettings(TrainingSettings):
 class Supervised(NeuralSystem["Perceptron"], Classifier):
     settings: SupervisedSettings
 
+    def check(self, data: DomainTraining) -> None:
+        require_memory(24 * self.settings.h * len(self.vocabulary), "this network", "lower h")
+
     def new_network(self) -> "Perceptron":
         from lmduel.tasks.sentiment.perceptron import Perceptron
 
@@ -39,7 +42,6 @@ class Supervised(NeuralSystem["Perceptron"], Classifier):
     def fit(self, data: DomainTraining, conditions: Conditions) -> None:
         from lmduel.tasks.sentiment.perceptron import Labels
 
-        require_memory(24 * self.settings.h * len(self.vocabulary), "this network", "lower h")
         (source,), self.details["labels"] = data.sources, data.labels
         conditions = replace(conditions, checkpoint=None)  # it names one training, of several here
 

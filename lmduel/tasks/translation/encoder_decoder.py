@@ -4,8 +4,8 @@
     h_t = decoder(y_t-1, starting from state)
     p(y_t | y_<t, source) = softmax(b + C W h_t)
 
-C is the target's embedding. With attention (Luong, Pham and Manning, 2015) the encoder reads both
-ways, and each layer of the decoder passes on h_t with c_t = Σ_s softmax(h_t A H_s) H_s beside it.
+C is the target's embedding. With attention, the encoder reads both ways, and in place of W h_t the
+output layer gets what `Attention` makes of h_t and H.
 """
 
 import torch
@@ -19,85 +19,84 @@ from lmduel.neural.trainable import Trainable
 from lmduel.tasks.translation.seq2seq_settings import Seq2SeqSettings
 
 Memory = list[Tensor]
-"""h and c of each layer, and then what attention looks at. Each has a row for each sentence."""
+"""The hidden and the cell state, each (sentences, layers, h), and then what attention looks at."""
+
+
+def _normalised(values: Tensor) -> Tensor:
+    return functional.layer_norm(values, values.shape[-1:])
+
+
+class Attention(nn.Module):
+    """Looks at the source twice (after Luong et al., 2015), and ends in a feed-forward layer."""
+
+    def __init__(self, m: int, h: int, heads: int, drop: Dropout) -> None:
+        super().__init__()
+        self.heads, self.drop = heads, drop
+        self.lexical = nn.Linear(m, h)
+        self.first_query, self.first_output = nn.Linear(h, h), nn.Linear(2 * h, m)
+        self.second_query, self.second_output = nn.Linear(m, h), nn.Linear(h, m)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(m), nn.Linear(m, 2 * m), nn.GELU(), drop, nn.Linear(2 * m, m)
+        )
+
+    def source(self, encoded: Tensor, words: Tensor) -> Tensor:
+        """With each word's own embedding, which the encoder need then not carry."""
+        return self.drop(_normalised(encoded + self.lexical(self.drop(words))))
+
+    def forward(self, hidden: Tensor, source: Tensor) -> Tensor:
+        hidden = _normalised(hidden)
+        context = self._look(self.first_query(hidden), source)
+        x = self.first_output(self.drop(torch.cat([hidden, context], dim=2)))
+        context = self._look(self.second_query(_normalised(x)), source)
+        x = x + self.drop(self.second_output(context))
+        return x + self.drop(self.feed_forward(x))
+
+    def _look(self, query: Tensor, source: Tensor) -> Tensor:
+        # Each becomes (sentences, heads, length, h / heads).
+        query, source = (
+            one.unflatten(2, (self.heads, -1)).transpose(1, 2) for one in (query, source)
+        )
+        weights = (query @ source.mT / source.shape[-1] ** 0.5).softmax(dim=-1)
+        return (weights @ source).transpose(1, 2).flatten(2)
 
 
 class EncoderDecoder(Trainable):
     def __init__(self, source_words: int, target_words: int, settings: Seq2SeqSettings) -> None:
         super().__init__()
-        m, h, self.settings = settings.m, settings.h, settings
+        m, h, attends, self.settings = settings.m, settings.h, settings.attention, settings
         self.source_embedding = input_embedding(source_words, m)
         self.target_embedding = input_embedding(target_words, m)
-        attends = settings.attention
+        inputs = [m] + [h] * (settings.layers - 1)
         self.encoder = nn.ModuleList(
-            nn.LSTM(
-                h if depth else m, h // 2 if attends else h, bidirectional=attends, batch_first=True
-            )
-            for depth in range(settings.layers)
+            nn.LSTM(width, h // 2 if attends else h, batch_first=True, bidirectional=attends)
+            for width in inputs
         )
-        layers = settings.layers + ("d" in settings.x)
-        passed_on = 2 * h if attends else h
-        self.decoder = nn.ModuleList(
-            nn.LSTM(passed_on if depth else m, h, batch_first=True) for depth in range(layers)
-        )
-        self.queries = nn.ModuleList(nn.Linear(h, h) for _ in range(layers if attends else 0))
-        self.lexical = nn.Linear(m, h) if attends else None
+        self.decoder = nn.ModuleList(nn.LSTM(width, h, batch_first=True) for width in inputs)
         self.drop = Dropout(settings.dropout)
-        self.projection = nn.Linear(passed_on, m)
-        if "f" in settings.x:
-            self.ff = nn.Sequential(
-                nn.LayerNorm(m), nn.Linear(m, 2 * m), nn.GELU(), self.drop, nn.Linear(2 * m, m)
-            )
-        if "a" in settings.x:
-            self.q2, self.o2 = nn.Linear(m, h), nn.Linear(h, m)
+        self.top = Attention(m, h, settings.heads, self.drop) if attends else nn.Linear(h, m)
         self.output = Softmax(target_words, self.target_embedding, settings.negatives)
-
-    def norm(self, x):
-        return functional.layer_norm(x, x.shape[-1:]) if "n" in self.settings.x else x
 
     def encode(self, source: Tensor) -> Memory:
         """`source` is (sentences, length), with no padding."""
-        words = self.norm(
+        words = _normalised(
             self.source_embedding(source.flip(1) if self.settings.reverse else source)
         )
-        x, memory = words, []
+        x, states = words, []
         for layer in self.encoder:
-            x, h_and_c = layer(self.drop(x))
-            memory += [state.transpose(0, 1).flatten(1) for state in h_and_c]
-        if "d" in self.settings.x:
-            memory += memory[-2:]
-        if self.lexical is not None:
-            if "l" in self.settings.x:
-                x = x + self.lexical(self.drop(words))
-            memory.append(self.drop(self.norm(x)))
+            x, hidden_and_cell = layer(self.drop(x))
+            states.append([torch.cat(list(directions), dim=1) for directions in hidden_and_cell])
+        memory = [torch.stack(by_layer, dim=1) for by_layer in zip(*states, strict=True)]
+        if isinstance(self.top, Attention):
+            memory.append(self.top.source(x, words))
         return memory
-
-    def attend(self, q, source):
-        heads = self.settings.heads
-        split = lambda t: t.unflatten(-1, (heads, -1)).transpose(1, 2)
-        s = split(source)
-        w = (split(q) @ s.mT * (s.shape[-1] ** -0.5 if "n" in self.settings.x else 1)).softmax(-1)
-        return (w @ s).transpose(1, 2).flatten(2)
 
     def decode(self, previous: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         """(sentences, length) words -> (sentences, length, m) for the output layer."""
-        x, memory = self.norm(self.target_embedding(previous)), list(memory)
+        x, states = _normalised(self.target_embedding(previous)), []
         for depth, layer in enumerate(self.decoder):
-            own = slice(2 * depth, 2 * depth + 2)
-            x, h_and_c = layer(
-                self.drop(x), tuple(state[None].contiguous() for state in memory[own])
-            )
-            memory[own] = [state[0] for state in h_and_c]
-            if self.queries:
-                x = self.norm(x)
-                x = torch.cat([x, self.attend(self.queries[depth](x), memory[-1])], dim=2)
-        x = self.projection(self.drop(x))
-        if "a" in self.settings.x:
-            x = x + self.drop(self.o2(self.attend(self.q2(self.norm(x)), memory[-1])))
-        if "f" in self.settings.x:
-            x = x + self.drop(self.ff(x))
-        if "t" in self.settings.x:
-            x = x.tanh()
-        if "o" in self.settings.x:
-            x = functional.layer_norm(x, x.shape[-1:]) * 0.5
-        return x, memory
+            start = tuple(state[None, :, depth].contiguous() for state in memory[:2])
+            x, (hidden, cell) = layer(self.drop(x), start)
+            states.append([hidden[0], cell[0]])
+        x = self.top(x, memory[2]) if self.settings.attention else self.top(self.drop(x))
+        after = [torch.stack(by_layer, dim=1) for by_layer in zip(*states, strict=True)]
+        return x, after + memory[2:]

@@ -51,7 +51,9 @@ class PhraseBased(Translator):
         alignment = align(data.train, size)
         progress.report("extracting phrases")
         self.table = build_table(data.train, alignment, size, settings.length, settings.options)
-        self.ngram = KneserNey(self.vocabulary, KneserNey.settings_type().model_validate({"n": settings.n}))
+        self.ngram = KneserNey(
+            self.vocabulary, KneserNey.settings_type().model_validate({"n": settings.n})
+        )
         self.ngram.fit(Training(data.train.target.events(), NO_WORDS))
         self.notes += self.ngram.notes
         self.weights = UNTUNED_WEIGHTS

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
-from lmduel._util.memory import require_memory
 from lmduel.corpora.tokens import EOS, UNK
 from lmduel.corpora.word_counts import count_words
 from lmduel.model import State
@@ -27,6 +26,9 @@ class Seq2Seq(NeuralSystem["EncoderDecoder"], Translator):
     source_words: Ids  # the network's own, as ids of the vocabulary
     target_words: Ids
 
+    def check(self, data: ParallelTraining) -> None:
+        self.settings.require_room(len(self.vocabulary), len(data.train.target.ids))
+
     def new_network(self) -> "EncoderDecoder":
         from lmduel.tasks.translation.encoder_decoder import EncoderDecoder
 
@@ -38,9 +40,8 @@ class Seq2Seq(NeuralSystem["EncoderDecoder"], Translator):
         source, target = data.train.source, data.train.target
         self.source_words, self.target_words = map(self._frequent_words, (source, target))
         self.details["length_ratio"] = len(target.ids) / len(source.ids)
-        needed = self.settings.bytes_to_train(len(self.source_words) + len(self.target_words))
-        require_memory(needed, "this encoder-decoder", "lower m, h, layers or batch")
         network = self.untrained(conditions)
+        network.output.kernels = "fused" if self.settings.kernels else "plain"
         objective = Likelihood(network, self._renumbered(data.train), self._renumbered(data.valid))
         network.output.start_as_unigram(objective.counts.clip(0.5), [])
         self.train(objective, conditions)
