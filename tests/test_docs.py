@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 
 import pytest
-from support import sentences, write
+from support import require_module, sentences, write
+from task_data import write_domains, write_parallel
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -23,6 +24,10 @@ def test_examples_run(page, cli, tmp_path):
     for split, said in {"dev": "was it", "test": "it was"}.items():
         write(f"{split}.nbest", [f"{split} ||| it was ||| -2", f"{split} ||| was it ||| -1"])
         write(f"{split}.ref", [f"{split} {said}"])
+    if page.stem in ("translation", "sentiment"):
+        require_module("sklearn")
+        write_parallel()
+        write_domains()
     names = {}
     for language, code in BLOCK.findall(PAGES[page]):
         if file := re.match(r"# (\w+\.\w+)\n", code):

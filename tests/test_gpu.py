@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from support import assert_is_distribution, sentences, write, write_corpus
+from task_data import TINY_PHRASE, TINY_SDA, TINY_SEQ2SEQ, write_domains, write_parallel
 from test_training_loop import MINE, MODULES
 from tiny_pretrained import build, lines, plain_scores
 from torch.nn import functional
@@ -355,3 +356,24 @@ def test_a_callers_generator_and_precision_neither_change_nor_matter(precision):
 def test_divergence_is_named(name):
     with pytest.raises(lmduel.ModelError, match=r"diverged at step .* set rate below"):
         train(f"{NETWORKS[name]},recipe=paper,rate=50")
+
+
+def test_translators_are_fitted_and_saved_on_a_gpu(no_plots):
+    pytest.importorskip("sacrebleu")
+    attention = f"{TINY_SEQ2SEQ},attention=yes,layers=2,dropout=0"
+    models = [attention, f"{TINY_SEQ2SEQ},dropout=0,ensemble=2", f"{TINY_PHRASE}+{attention}"]
+    how = {"pair": "en-fr", "models": models}
+    on_gpu, on_cpu = (lmduel.run(write_parallel(), device=one, **how) for one in ("cuda", "cpu"))
+    losses = [run.results.rows[0].details["curve"][-1]["valid_loss"] for run in (on_gpu, on_cpu)]
+    assert not on_gpu.failed and losses[0] == pytest.approx(losses[1], rel=0.02)
+    lmduel.export(on_gpu, models[2], "saved")
+    ours, theirs = (lmduel.load_translator("saved", device=one) for one in ("cuda", "cpu"))
+    assert ours.translate("pairs/test.en") == theirs.translate("pairs/test.en")
+
+
+def test_classifiers_are_fitted_on_a_gpu(no_plots):
+    pytest.importorskip("sacrebleu")
+    models = ["supervised:h=8,rate=0.03,dropout=0", f"{TINY_SDA},layers=2,dropout=0,noise=0"]
+    on_gpu, on_cpu = (lmduel.run(write_domains(), models=models, device=d) for d in ("cuda", "cpu"))
+    expected = list(on_cpu.table.valid_accuracy)
+    assert list(on_gpu.table.valid_accuracy) == pytest.approx(expected, abs=0.03)
