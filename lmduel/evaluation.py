@@ -8,7 +8,7 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Floats
 
-_RESAMPLES = 4000
+_RESAMPLES, _FEWEST_BLOCKS = 4000, 5
 
 
 def perplexity(log_probs: Array) -> float:
@@ -50,14 +50,14 @@ def mix(log_probs: Array, weights: Array) -> Floats:
         return largest + np.log((np.exp(log_probs - largest[:, None]) * weights).sum(axis=1))
 
 
-def margin_of_mean(values: Array, blocks: int | None = None) -> float:
+def margin_of_mean(values: Array) -> float:
     """Half the width of a 95% interval on their mean; infinite where they are too few.
 
     Neighbours in a text are not independent, so the values are resampled in blocks. There are few
     blocks, and so the bootstrap is studentised.
     """
-    count = min(len(values), blocks or int(np.clip(len(values) ** 0.5 / 5, 10, 100)))
-    if count < 5:
+    count = min(len(values), int(np.clip(len(values) ** 0.5 / 5, 10, 100)))
+    if count < _FEWEST_BLOCKS:
         return math.inf
     means = np.array([block.mean() for block in np.array_split(values, count)])
     if (spread := float(means.std())) < 1e-12:
@@ -76,12 +76,17 @@ class Estimate:
 
     @property
     def margin(self) -> float | None:
-        """Half the width of a 95% interval, where there are items enough for one."""
+        """Half the width of a 95% interval; None where the groups are too few, or all alike.
+
+        By Student's t: the bootstrap of `margin_of_mean` fails where most groups have no error.
+        """
+        from scipy.special import stdtrit
+
         values = self.pseudo_values
-        if values is None or not np.isfinite(values).all():
+        if values is None or len(values) < _FEWEST_BLOCKS or not np.isfinite(values).all():
             return None
-        margin = margin_of_mean(values, len(values))
-        return margin if math.isfinite(margin) else None
+        error = float(values.std(ddof=1)) / math.sqrt(len(values))
+        return error * float(stdtrit(len(values) - 1, 0.975)) if error > 1e-9 else None
 
     @staticmethod
     def weighted_sum(terms: Sequence["Estimate"], weights: Sequence[float]) -> "Estimate":

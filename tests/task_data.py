@@ -9,7 +9,7 @@ from support import sentences, write
 from lmduel.harness.cache.store import Store
 
 TINY_SEQ2SEQ = "seq2seq:m=16,h=24,epochs=2,batch=256,beam=2"
-TINY_PHRASE = "phrase:beam=10,nbest=10,rounds=1,length=3,n=3"
+TINY_PHRASE = "phrase:beam=10,nbest=20,rounds=1,length=3,n=3"
 TINY_SDA = "sda:h=16,epochs=2"
 
 
@@ -25,8 +25,9 @@ def translated(line):
 
 
 def write_parallel(folder="pairs", sizes=(300, 40, 40)):
+    in_letters = str.maketrans("01234567", "aeiouyxz")  # a digit would be a token of its own
     for seed, (split, size) in enumerate(zip(("train", "valid", "test"), sizes, strict=True)):
-        lines = sentences(size, seed, words=48)
+        lines = [line.translate(in_letters) for line in sentences(size, seed, words=48)]
         write(f"{folder}/{split}.en", lines)
         write(f"{folder}/{split}.fr", map(translated, lines))
     return folder

@@ -22,7 +22,7 @@ EVERY_KIND = [
     "sfa",
     "supervised:h=8,rate=0.03",
     f"{TINY_SDA},layers=2",
-    "svm+sfa",
+    "svm+mct",
 ]
 COMMAND = "run", "domains", "--model", "svm"
 
@@ -182,6 +182,8 @@ def test_tables_as_people_save_them_give_the_clean_result(how):
         (lambda: write_table("domains/tools.csv", [("a", 1)], ("body", "label")), "--column"),
         (lambda: write_table("domains/tools.tsv", reviews("tools")), "both the domain tools"),
         (lambda: write("domains/new.jsonl", ['{"text": "a", "label": 1}', "{"]), "line 2"),
+        (lambda: write_domains(names=["a/train", "a/test"]), "train and test tables"),
+        (lambda: write_domains(names=["toys_train", "toys_dev"]), "train and test tables"),
         (lambda: shutil.rmtree("domains"), "neither amazon nor a folder"),
     ],
 )
@@ -190,11 +192,12 @@ def test_unusable_domains_get_one_line(cli, spoil, said):
     assert said in cli(*COMMAND, status=2).err
 
 
-def test_json_records_may_leave_their_label_out():
+def test_json_records_and_a_table_of_text_alone_may_leave_their_label_out():
     records = [{"text": text, "label": label} for text, label in reviews("tools")]
     Path("domains/tools.csv").unlink()
     write("domains/tools.jsonl", map(json.dumps, [{"text": "no label here"}, *records]))
-    assert run().results.corpus.tokens["unlabelled"] == 1
+    write_table("domains/more.csv", [("nor here",)], ["text"])
+    assert run().results.corpus.tokens["unlabelled"] == 2
 
 
 def test_the_gate_catches_a_drop_in_accuracy(cli, monkeypatch):
@@ -238,8 +241,9 @@ def test_ratios_are_left_out_where_the_svm_makes_no_error():
         write_table(
             f"domains/{name}.csv", [(f"{label} {n}", label) for n in range(40) for label in "ab"]
         )
-    table = run().table
-    assert table.transfer_accuracy[0] == 1 and table.transfer_ratio.isna().all()
+    done = run()
+    assert done.table.transfer_accuracy[0] == 1 and done.table.transfer_ratio.isna().all()
+    assert "no ratios" in str(done)
 
 
 def test_the_interval_of_an_accuracy_is_the_binomial_one():
@@ -261,3 +265,33 @@ def test_the_svm_on_amazon_is_near_the_published_one(cli):
     cli("export", "r", "svm", "--source", "books", "--out", "saved")
     assert len(cli("classify", "saved", folder / "dvd_test.svmlight.xz").out.split()) == 3586
     assert "only .svmlight" in cli("classify", "saved", stdin="great", status=2).err
+
+
+@pytest.mark.parametrize(("errors", "records"), [(0, 100), (1, 10), (2, 25), (2, 100), (50, 100)])
+def test_few_errors_give_a_sane_interval_or_none(errors, records):
+    from lmduel.evaluation import jackknifed
+
+    counts = np.column_stack([np.arange(records) < errors, np.ones(records)])
+    margin = jackknifed(lambda total: {"error": total[0] / total[1]}, counts)["error"].margin
+    binomial = 1.96 * (errors * (records - errors) / records**3) ** 0.5
+    assert binomial < margin < 1.25 * binomial if errors else margin is None
+
+
+def test_a_vote_for_a_target_has_not_seen_its_labels():
+    before = lmduel.export(run("mct"), "mct", target="tools")
+    write_domains(names=["tools"], labels=("good", "bad"))
+    after = lmduel.export(run("mct"), "mct", target="tools")
+    assert after.classify("domains/tools.csv").equals(before.classify("domains/tools.csv"))
+
+
+def test_no_data_is_passed_over_without_a_word(cli):
+    write("domains/toys.xlsx", ["a sheet"])
+    assert "toys.xlsx" in cli(*COMMAND).err
+    write_domains("amazon")
+    assert "./amazon" in cli("run", "amazon", "--suite", "sentiment", status=2).err
+    assert "tools" in cli("run", "./amazon", "--model", "svm").out
+
+
+def test_mct_cannot_be_swept(cli):
+    write("s.toml", ["[[row]]", 'model = "mct"', "sweep = { rounds = [0, 5] }"])
+    assert "target's labels" in cli("run", "domains", "--suite", "s.toml", status=2).err

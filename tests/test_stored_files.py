@@ -4,6 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support import require_module
+from task_data import read_lines, write_domains, write_parallel
 
 import lmduel
 from lmduel.evaluation import perplexity
@@ -39,3 +41,21 @@ def test_a_run_renders_exports_and_repeats():
 def test_a_history_goes_on():
     assert lmduel.add_to_history("run", commit="second") == 2
     assert list(lmduel.history().table.commit) == ["first", "first", "second", "second"]
+
+
+def test_saved_systems_and_their_runs_work_as_they_did(monkeypatch):
+    if not Path("tasks").exists():
+        pytest.skip("this version had no tasks")
+    require_module("sklearn")
+    monkeypatch.chdir("tasks")
+    translated = lmduel.load_translator("translator").translate("sources.txt")
+    assert translated == read_lines("translations.txt")
+    margins = lmduel.load_classifier("classifier").classify("reviews.txt").margin
+    assert list(margins) == pytest.approx(list(map(float, read_lines("margins.txt"))), rel=1e-4)
+    write_parallel()
+    write_domains()
+    for baseline in ("translation.json", "sentiment.json"):
+        assert lmduel.report(baseline).results.finished
+        assert lmduel.check(run := lmduel.run(suite=baseline), baseline)
+        assert lmduel.add_to_history(run, commit="second") == 1
+    assert lmduel.history().moves.empty and len(lmduel.history().table) == 4

@@ -21,6 +21,7 @@ from task_data import (
 
 import lmduel
 from lmduel._util import progress
+from lmduel.corpora.tokenizer import Tokenizer
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
@@ -171,7 +172,10 @@ def test_a_sweep_chooses_on_validation_and_workers_give_the_same():
         "s.toml",
         ["[[row]]", f'model = "{TINY_PHRASE}"', "sweep = { length = [1, 3], distortion = [0] }"],
     )
-    swept = lmduel.run("pairs", suite="s.toml", pair="en-fr", jobs=2, cache=False).results.rows[0]
+    done = lmduel.run("pairs", suite="s.toml", pair="en-fr", jobs=2, cache=False)
+    (swept,), settings = done.results.rows, done.sweeps
+    assert list(settings.chosen) == [False, True] and settings.valid_bleu.idxmax() == 1
+    assert lmduel.export(done, settings.name[0]).system.settings.length == 1
     assert "length=3" in swept.spec
     assert swept.metrics == run(f"{TINY_PHRASE},distortion=0").results.rows[0].metrics
 
@@ -278,6 +282,8 @@ def test_systems_and_language_models_are_not_taken_for_each_other(cli):
     assert "not a classifier" in cli("classify", "saved", "pairs/test.en", status=2).err
     assert "not a translator" in cli("translate", "m.lm", "pairs/test.en", status=2).err
     assert "lmduel run" in cli("train", "phrase", "pairs/train.en", "--out", "x.lm", status=2).err
+    assert "ARPA holds" in cli("export", "r", "word-by-word", "--out", "x.arpa", status=2).err
+    assert "--suite translation" in cli("run", "multi30k", "--model", "kn", status=2).err
     assert "exists" in cli("export", "r", "word-by-word", "--out", "pairs/test.fr", status=2).err
 
 
@@ -298,7 +304,8 @@ def test_a_users_language_model_keeps_a_name_that_a_system_has(monkeypatch):
     ("pair", "one", "other", "scorer"),
     [
         ("en-pt-br", "({} said: «{}»!)", "({} disse: “{}”!)", "tok:13a"),
-        ("en-zh", "{} said {}.", "{}说了话{}。", "tok:zh"),
+        ("en-cn", "{} said {}.", "{}说了话{}。", "tok:zh"),
+        ("en-jpn", "{} said {}.", "{}と{}だ。", "tok:char"),
         ("src-tgt", "=1+1 {} <b>|{}", "=1+1 {} <b>|{}", "tok:13a"),
     ],
 )
@@ -336,7 +343,7 @@ def test_a_paired_interval_agrees_with_sacrebleus_bootstrap(sacrebleu):
     other = [
         right if rng.rand() < 0.1 else line for line, right in zip(one, references, strict=True)
     ]
-    scorer = Scorer("fr", is_tokenised=False)
+    scorer = Scorer(Tokenizer(), references)
     counts = [scorer.counts(lines, references) for lines in (one, other)]
     ours = list(map(scorer.bleu, counts))
     theirs = sacrebleu.BLEU().corpus_score(one, [references], n_bootstrap=500)
@@ -349,4 +356,22 @@ def test_a_paired_interval_agrees_with_sacrebleus_bootstrap(sacrebleu):
     ]
     assert Estimate.weighted_sum(ours, [-1, 1]).margin == pytest.approx(
         1.96 * np.std(gains), rel=0.35
+    )
+
+
+def test_a_setting_that_fails_in_a_sweep_is_named():
+    write("s.toml", ["[[row]]", f'model = "{TINY_SEQ2SEQ}"', "sweep = { rate = [1000, 0.01] }"])
+    done = lmduel.run("pairs", suite="s.toml", pair="en-fr")
+    assert not done.failed and "rate=1000 failed: training diverged" in str(done)
+
+
+def test_the_signature_tells_how_to_get_a_lowercased_figure(sacrebleu):
+    done = run(lowercase=True)
+    ours, theirs = (
+        lmduel.export(done, "word-by-word").translate("pairs/test.en"),
+        read_lines("pairs/test.fr"),
+    )
+    assert all("case:lc" in signature for signature in done.results.corpus.scorers)
+    assert done.table.test_bleu[0] == pytest.approx(
+        sacrebleu.corpus_bleu(ours, [theirs], lowercase=True).score
     )

@@ -25,9 +25,10 @@ _ARPA = ".arpa", ".arpabo"
 _OF_OTHER_TOOLKITS = ".lm", ".bin", ".binary", ".klm", ".dmp", ".gz"
 
 
-def require_suitable(path: Path, kinds: Iterable[type[Model]]) -> None:
+def require_suitable(path: Path, kinds: Iterable[type]) -> None:
     """For a model whose parts are of these classes. It may replace a model, but no other file."""
-    require_replaceable(path, is_native=ending(path) not in (*_ARPA, ".classes"))
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; --out names the model's file")
     if ending(path) in _ARPA:
         for kind in kinds:
             if not issubclass(kind, NgramModel | Combination):
@@ -35,14 +36,10 @@ def require_suitable(path: Path, kinds: Iterable[type[Model]]) -> None:
                     f"ARPA holds only word n-gram models and their mixtures, not {kind.__name__}; "
                     f"choose a name that does not end in {ending(path)}"
                 )
-    elif ending(path) == ".classes" and not any(issubclass(kind, ClassModel) for kind in kinds):
-        raise InputError("only a class model has classes to write, such as clusters:c=150")
-
-
-def require_replaceable(path: Path, is_native: bool = True) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; --out names the model's file")
-    if is_native and path.is_file() and path.stat().st_size and not is_tensor_file(path):
+    elif ending(path) == ".classes":
+        if not any(issubclass(kind, ClassModel) for kind in kinds):
+            raise InputError("only a class model has classes to write, such as clusters:c=150")
+    elif path.is_file() and path.stat().st_size and not is_tensor_file(path):
         raise InputError(f"{path} exists and is not an lmduel model; choose another --out")
     if not path.exists():
         require_writable(path.parent)

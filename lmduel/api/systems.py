@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lmduel._util.files import PathLike
 from lmduel._util.frames import DataFrame, Records, frame
-from lmduel.api.model_files import require_replaceable
+from lmduel.api.model_files import require_suitable
 from lmduel.corpora.documents import whole_records
 from lmduel.corpora.sources import Source, ending, name_of, paths_of
 from lmduel.corpora.tables import Columns, Record
@@ -34,7 +34,7 @@ class SavedSystem:
         self.notes = list(dict.fromkeys(note for one in self.system.walk() for note in one.notes))
 
     def save(self, path: PathLike) -> None:
-        require_replaceable(Path(path))
+        require_suitable(Path(path), [type(self.system)])
         save_model(self.system, path, FILE_KINDS[self.system.task])
 
 
@@ -123,7 +123,7 @@ def _loaded(path: PathLike, kind: str, device: str) -> System:
 def exported_system(
     results: Results, seed: SeedResult, store: Store, source: str | None, target: str | None
 ) -> Translator | Classifier:
-    """Without a source, the classifiers of all the domains vote."""
+    """Without a source, the classifiers of all the domains but the target vote."""
     if results.task == "translation":
         return Translator(store.model(seed.model))
     domains = list(results.corpus.groups)
@@ -132,6 +132,7 @@ def exported_system(
             raise InputError(f"{name} is no domain of this run, which has {', '.join(domains)}")
     if source is not None:
         return Classifier(store.model(seed.systems[cell_name((source, target or source))]))
+    domains = [name for name in domains if name != target]
     keys = [seed.systems[cell_name((name, target or name))] for name in domains]
     parts = store.models(keys)
     vote = system_class("@vote")(parts[0].vocabulary)

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from lmduel.api.requests import Choice, unpublished
+from lmduel.corpora.named import NAMED_BENCHMARKS
 from lmduel.errors import InputError
 from lmduel.harness.systems.runner import SystemRequest
 from lmduel.tasks.benchmark import Benchmark
-from lmduel.tasks.system import NAMED_BENCHMARKS, Task
+from lmduel.tasks.system import Task
 
 
 def usual_suite(source: object, pair: str | None) -> str | None:
@@ -28,6 +29,11 @@ def make_task_request(
     repeated = earlier if source is None else None
     given = {key: value for key, value in options.items() if value is not None}
     options = (repeated.corpus.options if repeated else suite.text) | given
+    if isinstance(source, str) and source == named and Path(named).is_dir():
+        raise InputError(
+            f"{named} is both a folder here and a named corpus; write ./{named} for the folder, "
+            "or leave it out for the other"
+        )
     if source is None:
         source = earlier.corpus.name if earlier else suite.corpus or named
     if not isinstance(source, str | os.PathLike):

@@ -8,7 +8,7 @@ import numpy as np
 
 from lmduel._util import progress
 from lmduel.corpora.corpus import Corpus
-from lmduel.corpora.named import NAMED
+from lmduel.corpora.named import NAMED, NAMED_BENCHMARKS
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.own import SPLITS, read_splits
 from lmduel.corpora.sources import Source, name_of
@@ -102,6 +102,9 @@ def read_corpus(source: Source, **choices: Any) -> tuple[str, TextOptions, list[
         as_published = options.model_dump() == named.options.model_dump()
         return source if as_published else f"{source}-changed", options, named.read(options)
     if isinstance(source, str | Path) and source != "-" and not Path(source).exists():
+        for task, named_data in NAMED_BENCHMARKS.items():
+            if source == named_data.name:
+                raise InputError(f"{source} is for {task} alone: lmduel run --suite {task}")
         names = ", ".join(name for name in NAMED if ":" not in name)
         raise InputError(f"{source} is not a file, a folder or a named corpus ({names})")
     options = TextOptions().overridden(**choices)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from lmduel.corpora.documents import Document
 from lmduel.corpora.download import Download
@@ -262,4 +263,24 @@ NAMED = {
         "One genre of Brown", _BROWN_TERMS, TextOptions(sentences="none"), _brown_genre(letter)
     )
     for genre, letter in BROWN_GENRES.items()
+}
+
+
+class NamedBenchmark(NamedTuple):
+    """The usual data of another task, which that task reads."""
+
+    name: str
+    about: str
+    terms: str
+
+
+NAMED_BENCHMARKS: dict[str, NamedBenchmark] = {
+    "translation": NamedBenchmark(
+        "multi30k",
+        "Picture captions in English and French, for translation",
+        "research; Elliott et al.",
+    ),
+    "sentiment": NamedBenchmark(
+        "amazon", "Reviews in four domains as counts, for sentiment", "research; Blitzer et al."
+    ),
 }

@@ -70,6 +70,12 @@ def given_splits(folder: Path, language: str | None = None) -> list[Path] | None
     return [sets[0][split][0] for split in SPLITS]
 
 
+def are_splits(names: list[str]) -> bool:
+    """Whether these files' names hold a training split and another."""
+    found = [named for name in names if (named := _SPLIT_NAME.match(name.lower()))]
+    return {bool(named["train"]) for named in found} == {True, False}
+
+
 def training_part(path: Path) -> Path:
     return (given_splits(path) or [path])[0]
 

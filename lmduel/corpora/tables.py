@@ -33,13 +33,13 @@ class Columns:
 
     text: str | None = None
     id: str | None = None
-    is_label: bool = False  # whether `id` names labels, which a JSON record may leave out
+    is_label: bool = False  # whether `id` names labels, which text alone or JSON may lack
 
     def text_among(self, names: list[str], where: str) -> str:
         return _choose(where, names, self.text or "text", "--column")
 
     def id_among(self, names: list[str], where: str) -> str | None:
-        if self.id:
+        if self.id and not (self.is_label and len(names) == 1):
             return _choose(where, names, self.id, None if self.is_label else "--id")
         return next(iter(_matches(names, "id")), None)
 

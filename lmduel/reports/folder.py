@@ -42,7 +42,7 @@ COLUMNS = [name for name in Row.model_fields if name not in _NESTED]
 
 def flat_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
     if results.task:
-        return task_records(results)
+        return task_records(results, results.rows)
     tests = results.corpus.other_tests
     others = [f"test_{measure} {name}" for measure in ("ppl", "bpb") for name in tests]
     records = [
@@ -56,12 +56,16 @@ def flat_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
 
 def sweep_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
     own = ["sweep", "setting", "chosen", "too_large", "ratio", "ratio_low", "ratio_high"]
+    rows = [one.row for one in results.settings]
+    columns, figures = COLUMNS, [row.model_dump(include=set(COLUMNS)) for row in rows]
+    if results.task:
+        columns, figures = task_records(results, rows)
     records = []
-    for one in results.settings:
+    for one, row in zip(results.settings, figures, strict=True):
         values = one.sweep, one.label, one.is_chosen, one.is_too_large, one.ratio
         pairs = zip(own, (*values, *(one.interval or (None, None))), strict=True)
-        records.append(dict(pairs) | one.row.model_dump(include=set(COLUMNS)))
-    return own + COLUMNS, records
+        records.append(dict(pairs) | row)
+    return own + columns, records
 
 
 def render(results: Results, folder: Path, drawn: Path | None = None) -> None:

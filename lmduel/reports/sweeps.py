@@ -16,6 +16,8 @@ def sweeps_section(results: Results) -> Section | None:
     if not results.settings:
         return _sweeps_on_validation(results)
     measure: Measure = "ppl" if share_tokens([one.row for one in results.settings]) else "bpb"
+    if results.task:
+        measure = results.measure
 
     def cells(one: Setting) -> list[str]:
         figures = [figure_text(one.row.figure(s, measure), measure) for s in ("valid", "test")]
@@ -27,6 +29,8 @@ def sweeps_section(results: Results) -> Section | None:
 
     columns = ["row", "settings", "size", "valid", "test", "above chosen", "95% interval", ""]
     table = Table(columns, list(map(cells, results.settings)), frozenset({0, 1, 7}))
+    if results.task:
+        table = table.without_empty_columns()
     method = (
         f"In {MEASURE_NAMES[measure]}. The choice is made on validation. To export a setting, "
         "give its row and then its settings, with a space between."

@@ -7,6 +7,7 @@ from lmduel.harness.time_budget import budget_text
 from lmduel.reports.alerts import alerts
 from lmduel.reports.document import MEASURE_NAMES, Block, Section, Table, figure_text
 from lmduel.reports.ranking import best_row, table_of_rows
+from lmduel.reports.sweeps import sweeps_section
 from lmduel.tasks.system import cell_name
 
 _METRICS = {
@@ -37,11 +38,11 @@ _OTHER_COLUMNS = (
 ).split()
 
 
-def task_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
+def task_records(results: Results, rows: list[Row]) -> tuple[list[str], list[dict[str, Any]]]:
     """A margin is half the width of a 95% interval."""
     metrics = list(_METRICS[str(results.task)])
     has_margin = [name for name in metrics if "chrf" not in name and name != "valid_accuracy"]
-    cells = list(dict.fromkeys(name for row in results.rows for name in row.breakdown))
+    cells = list(dict.fromkeys(name for row in rows for name in row.breakdown))
     columns = ["name", "kind", *metrics, *(f"{name}_margin" for name in has_margin)]
     columns += [*_OTHER_COLUMNS, *(f"test_{results.measure} {name}" for name in cells)]
     records = [
@@ -49,7 +50,7 @@ def task_records(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
         | row.metrics
         | {f"{name}_margin": margin for name, margin in row.margins.items()}
         | {f"test_{results.measure} {name}": value for name, value in row.breakdown.items()}
-        for row in results.rows
+        for row in rows
     ]
     return columns, [{column: record.get(column) for column in columns} for record in records]
 
@@ -73,7 +74,8 @@ def task_summary(results: Results, notes: list[str]) -> list[Section]:
 
 
 def task_details(results: Results) -> list[Section]:
-    return [one for one in (_published(results), _weights(results)) if one]
+    sweeps = sweeps_section(results) if results.settings else None
+    return [one for one in (_published(results), _weights(results), sweeps) if one]
 
 
 def _facts(results: Results) -> list[str]:
@@ -115,6 +117,8 @@ def _method(results: Results) -> str:
     best = best_row(results)
     sentences = [f"Best on validation: {best.name}."] if best else []
     sentences += [_METHODS[str(results.task)], "± is a 95% interval over the scored items."]
+    if results.task == "sentiment" and best and "transfer_ratio" not in best.metrics:
+        sentences.append("There are no ratios here, since that SVM makes no error on some domain.")
     if len(results.seeds) > 1:
         sentences.append(
             f"Sd is the test figure's standard deviation over {len(results.seeds)} seeds."
@@ -129,7 +133,7 @@ def _gains(results: Results) -> Section:
         sides = (one.contender, one.contender_role), (one.baseline, one.baseline_role)
         names = [f"{name} ({role})" if role else name for name, role in sides]
         interval = " to ".join(f"{scale * end:+.1f}" for end in one.interval or ())
-        figures = [f"{scale * (one.difference or 0):+.1f}", interval or "too few items"]
+        figures = [f"{scale * (one.difference or 0):+.1f}", interval or "none"]
         return [*names, *figures, "" if one.is_significant else "not significant"]
 
     columns = ["system", "against", "gain", "95% interval", ""]

@@ -3,30 +3,12 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 from lmduel.model import Fittable, State
 
 Task = Literal["translation", "sentiment"]
 FILE_KINDS: dict[Task, str] = {"translation": "translator", "sentiment": "classifier"}
-
-
-class Named(NamedTuple):
-    name: str
-    about: str
-    terms: str
-
-
-NAMED_BENCHMARKS: dict[Task, Named] = {
-    "translation": Named(
-        "multi30k",
-        "Picture captions in English and French, for translation",
-        "research; Elliott et al.",
-    ),
-    "sentiment": Named(
-        "amazon", "Reviews in four domains as counts, for sentiment", "research; Blitzer et al."
-    ),
-}
 
 
 @dataclass(frozen=True)

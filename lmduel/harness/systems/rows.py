@@ -101,9 +101,10 @@ class SystemRows:
                 for name, deviation in zip(names, deviations, strict=True)
             )
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self, rows: list[str]) -> list[Comparison]:
         """Each row against the task's usual one, and then rows that differ in one key."""
-        specs, family = self._specs, self.benchmark.reference
+        specs = {name: self._specs[name] for name in rows if name in self._specs}
+        family = self.benchmark.reference
         if not specs:
             return []
         usual = next(

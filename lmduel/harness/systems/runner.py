@@ -13,7 +13,7 @@ from lmduel.harness import workers
 from lmduel.harness.cache.fingerprint import digest
 from lmduel.harness.cache.store import Store, SystemOutputs
 from lmduel.harness.environment import describe_environment, require_device
-from lmduel.harness.results import CorpusFacts, Leak, Results
+from lmduel.harness.results import CorpusFacts, Leak, Results, Row, Setting
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.suite import Suite
@@ -47,6 +47,8 @@ class SystemRunner:
         self.graph = SystemGraph(self.benchmark, request.device, request.time_budget)
         self.sweeps = request.suite.candidates()
         specs = [*request.suite.specs({}).values()]
+        if any(spec.family == "mct" for own in self.sweeps.values() for spec in own.values()):
+            raise InputError("only a target's labels could choose mct's keys; give each a row")
         for name, candidates in self.sweeps.items():  # its mixtures must suit any winner
             specs += [
                 one
@@ -77,7 +79,8 @@ class SystemRunner:
             schedule = Schedule(SystemFitter(data, self.store), submit)
             maker = SystemRows(schedule, self.benchmark, self.reference)
             _finish(schedule, {self.benchmark.reference: self.reference})
-            winners = {name: self._sweep(name, schedule, maker) for name in self.sweeps}
+            tried = {name: self._try(name, schedule) for name in self.sweeps}
+            winners = {name: self._winners(own, maker) for name, own in tried.items()}
             specs = {
                 cell: request.suite.specs(
                     {name: self.sweeps[name][won[cell]] for name, won in winners.items()}
@@ -90,14 +93,25 @@ class SystemRunner:
             }
             _finish(schedule, fits)
         progress.report("comparing")
-        rows = [maker.row(name, own) for name, own in fits.items()]
-        for row in (row for row in rows if not row.error):
-            self.models |= {one.key for node in nodes_of(fits[row.name]) for one in node.walk()}
-            if won := winners.get(row.name):
-                choices = dict.fromkeys(
-                    f"{label} for {source}" for (source, _), label in won.items()
-                )
-                row.notes.append(f"validation chose {', '.join(choices)}")
+        rows = [self._row(name, own, maker) for name, own in fits.items()]
+        settings = [
+            Setting(
+                sweep=name,
+                label=label,
+                is_chosen=label in winners[name].values(),
+                is_too_large=False,
+                row=self._row(f"{name} {label}", own, maker),
+            )
+            for name, candidates in tried.items()
+            for label, own in candidates.items()
+        ]
+        for row in (row for row in rows if len(set(winners.get(row.name, {}).values())) > 1):
+            choices = {source: label for (source, _), label in winners[row.name].items()}
+            said = "; ".join(f"{source} {label}" for source, label in choices.items())
+            row.notes.append(f"each source chose its own setting: {said}")
+        for one in (one for one in settings if one.row.error):
+            row = next(row for row in rows if row.name == one.sweep)
+            row.notes.append(f"in its sweep, {one.label} failed: {one.row.error}")
         return Results(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=time.perf_counter() - began,
@@ -113,15 +127,23 @@ class SystemRunner:
             interrupted=schedule.interrupted,
             environment=describe_environment(),
             rows=rows,
-            comparisons=maker.comparisons(),
+            comparisons=maker.comparisons(list(fits)),
+            settings=settings,
         )
 
-    def _sweep(
-        self, name: str, schedule: Schedule[SystemOutputs], maker: SystemRows
-    ) -> dict[Cell, str]:
-        """Each cell takes the setting that its own source validates best."""
+    def _row(self, name: str, fits: Fits, maker: SystemRows) -> Row:
+        row = maker.row(name, fits)
+        if not row.error:
+            self.models |= {one.key for node in nodes_of(fits) for one in node.walk()}
+        return row
+
+    def _try(self, name: str, schedule: Schedule[SystemOutputs]) -> dict[str, Fits]:
         fits = {label: self._everywhere(spec) for label, spec in self.sweeps[name].items()}
         _finish(schedule, {f"{name} {label}": own for label, own in fits.items()})
+        return fits
+
+    def _winners(self, fits: dict[str, Fits], maker: SystemRows) -> dict[Cell, str]:
+        """Each cell takes the setting that its own source validates best."""
         valid = {label: maker.valid_by_cell(own) for label, own in fits.items()}
         return {
             cell: max(valid, key=lambda label: valid[label].get(cell, -math.inf))

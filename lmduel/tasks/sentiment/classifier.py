@@ -51,6 +51,10 @@ class Classifier(DomainSystem):
     def margins(self, records: Records) -> Floats:
         """(records, classes). The highest wins."""
 
+    def spread(self) -> float:
+        """Of its margins, so that those of different classifiers can be added."""
+        return float(self.cross_fitted.std()) or 1.0
+
     def outputs(self, inputs: Records) -> State:
         return {"classes": self.margins(inputs).argmax(axis=1)}
 

@@ -1,6 +1,7 @@
 """Domains as they are read: a user's tables of text and label, or the Amazon benchmark's counts."""
 
 import hashlib
+import logging
 import math
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from lmduel._util.arrays import Array
 from lmduel.corpora.characters import composed
 from lmduel.corpora.documents import whole_records
 from lmduel.corpora.download import Download
-from lmduel.corpora.folders import list_texts
+from lmduel.corpora.folders import files_in, list_texts
 from lmduel.corpora.options import TextOptions
+from lmduel.corpora.own import are_splits
 from lmduel.corpora.sources import ending
 from lmduel.corpora.tables import TABLES, Columns
 from lmduel.corpora.vocabulary import Vocabulary
@@ -122,14 +124,21 @@ def _tables_in(folder: Path, encoding: str) -> dict[str, Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is neither amazon nor a folder; {_LAYOUT}")
     tables: dict[str, Path] = {}
-    for path in list_texts(folder, encoding).read:
-        if ending(path) in TABLES:
-            name = path.relative_to(folder).as_posix()
-            name = name[: name.lower().rindex(ending(path))]
-            if tables.setdefault(name, path) != path:
-                raise InputError(f"{tables[name]} and {path} are both the domain {name}; keep one")
+    for path in (path for path in list_texts(folder, encoding).read if ending(path) in TABLES):
+        name = path.relative_to(folder).as_posix()
+        name = name[: name.lower().rindex(ending(path))]
+        if tables.setdefault(name, path) != path:
+            raise InputError(f"{tables[name]} and {path} are both the domain {name}; keep one")
     if not tables:
         raise InputError(f"{folder} has no table; {_LAYOUT}")
+    if are_splits([path.name for path in tables.values()]):
+        raise InputError(
+            f"{folder} has train and test tables, which would count as different domains; "
+            "join each domain's into one table, which lmduel then splits"
+        )
+    if others := [str(path) for path in files_in(folder) if path not in tables.values()]:
+        named = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if others[5:] else "")
+        logging.getLogger("lmduel").warning("left out, as no table: %s", named)
     return tables
 
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from lmduel._util.arrays import Array, Floats
 from lmduel._util.memory import require_memory
+from lmduel.baselines.cross_fitting import FOLDS
 from lmduel.neural.settings import WIDEST, Recipe, TrainingSettings
 from lmduel.tasks.neural_system import NeuralSystem
 from lmduel.tasks.sentiment.classifier import Classifier, DomainTraining, Records, cross_validated
@@ -43,7 +44,9 @@ class Supervised(NeuralSystem["Perceptron"], Classifier):
         from lmduel.tasks.sentiment.perceptron import Labels
 
         (source,), self.details["labels"] = data.sources, data.labels
-        conditions = replace(conditions, checkpoint=None)  # it names one training, of several here
+        # There is a training for each fold, and one more. They share the time and keep no file.
+        budget = conditions.time_budget and conditions.time_budget / (FOLDS + 1)
+        conditions = replace(conditions, checkpoint=None, time_budget=budget)
 
         def fit_on(chosen: Array) -> None:
             network = self.untrained(conditions)

@@ -15,18 +15,18 @@ class Vote(Classifier):
     sees = "pair"
 
     def fit(self, data: DomainTraining | None, conditions: Conditions) -> None:
-        """Without data, the parts are of different sources, and nothing can validate it."""
-        self.details["labels"] = self.parts[0].details["labels"]
-        if data:
+        """Only on its source's own domain is it validated. An export's vote has no data."""
+        self.details["labels"] = labels = self.parts[0].details["labels"]
+        self.cross_fitted = np.empty((0, len(labels)))
+        if data and len(data.texts) == 1:
             self.cross_fitted = self._mean([part.cross_fitted for part in self.parts])
-        else:
-            self.cross_fitted = np.empty(0)
+
+    def spread(self) -> float:
+        return 1.0
 
     def margins(self, records: Records) -> Floats:
         return self._mean([part.margins(records) for part in self.parts])
 
     def _mean(self, margins: list[Floats]) -> Floats:
-        """Each part's count in units of their spread on its own source."""
-        spreads = [part.cross_fitted.std() or 1 for part in self.parts]
-        scaled = [one / spread for one, spread in zip(margins, spreads, strict=True)]
+        scaled = [one / part.spread() for one, part in zip(margins, self.parts, strict=True)]
         return np.average(scaled, axis=0, weights=self.settings.weights)

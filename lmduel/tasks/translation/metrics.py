@@ -3,22 +3,27 @@
 from itertools import pairwise
 
 import numpy as np
+import regex
 from sacrebleu import BLEU, CHRF
 
 from lmduel._util.arrays import Array
+from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.evaluation import Estimate, jackknifed
 from lmduel.tasks.benchmark import MOST_GROUPS
 
-# BLEU's usual tokeniser would take a whole line of these for one word.
-_UNSPACED = {"zh": "zh", "ja": "char", "th": "char", "km": "char", "lo": "char", "my": "char"}
+# BLEU's usual tokeniser would take a whole line in these scripts for one word.
+_HAN = regex.compile(r"\p{Han}")
+_OTHER_UNSPACED = regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Khmer}\p{Lao}\p{Myanmar}]")
+_MANY = 0.1  # of a text's characters
 _LENGTH_BINS = 5
 
 
 class Scorer:
-    def __init__(self, language: str, is_tokenised: bool) -> None:
-        own = _UNSPACED.get(language.replace("_", "-").partition("-")[0], "13a")
-        self._bleu = BLEU(tokenize="none" if is_tokenised else own, force=True)
-        self._chrf = CHRF()
+    def __init__(self, tokenizer: Tokenizer, sample: list[str]) -> None:
+        """`sample` is in the target language."""
+        tokenize = _tokenizer_for("".join(sample)) if tokenizer.pieces else "none"
+        self._bleu = BLEU(tokenizer.lowercase, tokenize=tokenize, force=True)
+        self._chrf = CHRF(lowercase=tokenizer.lowercase)
 
     def signatures(self) -> list[str]:
         found = []
@@ -40,6 +45,13 @@ class Scorer:
 
     def chrf(self, translations: list[str], references: list[str]) -> Estimate:
         return Estimate(self._chrf.corpus_score(translations, [references]).score)
+
+
+def _tokenizer_for(text: str) -> str:
+    """By its script, since a language goes by many codes."""
+    if len(_OTHER_UNSPACED.findall(text)) > _MANY * len(text):
+        return "char"
+    return "zh" if len(_HAN.findall(text)) > _MANY * len(text) else "13a"
 
 
 def _bleu_of(total: Array) -> dict[str, float]:

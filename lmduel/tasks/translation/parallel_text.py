@@ -61,7 +61,7 @@ class ParallelText(Benchmark):
         self._sources = {split: SourceText(tokens[split][0], self.vocabulary) for split in _SCORED}
         lines = {split: list(map(tokenizer.lines_of, tokens[split])) for split in SPLITS}
         self._references = {split: lines[split][1] for split in _SCORED}
-        self._scorer = Scorer(target, is_tokenised=not tokenizer.pieces)
+        self._scorer = Scorer(tokenizer, self._references["valid"])
         self._bins = length_bins(pairs["test"].source.lengths)
         self.facts = self._facts(pairs, lines)
 
