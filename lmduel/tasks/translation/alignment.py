@@ -64,11 +64,12 @@ class _Direction:
     def __init__(self, pairs: Pairs, given_word: Array, size: int, is_swapped: bool) -> None:
         self.pairs, self.given_word, self.is_swapped = pairs, given_word, is_swapped
         self.prob = np.full(len(given_word), 1 / size)  # for each pair of words that ever meet
-        self.null_prob = np.full(size, 1 / size)
+        # Not learned, or the null word would take over the words that change their place.
+        self.null_prob = np.bincount(pairs.target.ids) / len(pairs.target.ids)
         self.jump_prob = np.ones(2 * _LONGEST_JUMP + 1)
 
     def posteriors(self, word_pair: Array, first_cell: Array, learns_jumps: bool) -> Floats:
-        """Of each cell's link. It also estimates the jumps and the null word's probabilities."""
+        """Of each cell's link. It also estimates the jumps."""
         source, target = self.pairs.source, self.pairs.target
         cells, nulls = self.prob[word_pair], self.null_prob[target.ids]
 
@@ -81,8 +82,6 @@ class _Direction:
         jumps = sum(over_spans(work, 0, len(source), _PAIRS_AT_ONCE), np.ones_like(self.jump_prob))
         if learns_jumps:
             self.jump_prob = jumps / jumps.sum()
-        counts = np.bincount(target.ids, nulls, len(self.null_prob)) + _FLOOR
-        self.null_prob = counts / counts.sum()
         return cells
 
     def estimate(self, counts: Array) -> None:
