@@ -61,7 +61,8 @@ def test_one_step_follows_autograd_on_the_papers_equation(corpus, h, direct):
         (50, 30, 9, torch.float32, 1e-5),
         (300, 2003, 33, torch.float32, 3e-4),  # the integer loops, with every edge ragged
         (700, 20_000, 8, torch.float32, 1e-4),  # several blocks
-        (300, 2003, 33, torch.bfloat16, 3e-2),
+        (300, 1003, 33, torch.bfloat16, 3e-2),
+        (300, 2003, 33, torch.bfloat16, 3e-4 if fused_softmax.pays_off(2003, 33) else 3e-2),
     ],
 )
 def test_the_blocked_loss_and_its_gradients(monkeypatch, events, words, width, dtype, share):

@@ -45,8 +45,8 @@ class BlockedLoss(torch.autograd.Function):
         place = torch.searchsorted(words, targets).clamp_(max=len(words) - 1)
         skipped = torch.where(words[place] == targets, place, -1)  # each target's column
         operands = hidden, target_logit, weight, bias, skipped
-        in_floats = hidden.is_cpu and product_type(hidden.device) == torch.float32
-        if in_floats and not prior and fused_softmax.pays_off(*weight.shape):
+        # Integers win even where bfloat16 is native, since their logits never leave the cache.
+        if hidden.is_cpu and not prior and fused_softmax.pays_off(*weight.shape):
             found = fused_gradients.products(*(tensor.detach().numpy() for tensor in operands))
             odds_sum, weighted_sum, grad_weight, grad_bias = map(torch.from_numpy, found)
         else:
