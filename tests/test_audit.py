@@ -311,7 +311,7 @@ def test_a_fit_names_its_hardware(corpus, monkeypatch):
 
     here = processor()
     assert hardware("kn") == hardware(TINY_NPLM) == here
-    monkeypatch.setattr("lmduel.harness.fitting.processor", lambda: "another processor")
+    monkeypatch.setattr("lmduel.harness.stored_fits.processor", lambda: "another processor")
     monkeypatch.setattr("lmduel.neural.network.Network.device_name", lambda self: "a GPU")
     assert hardware("kn") == hardware(TINY_NPLM) == here
     assert (hardware("wb"), hardware("nplm:h=4,m=4,epochs=1")) == ("another processor", "a GPU")

@@ -287,7 +287,7 @@ def test_a_dask_cluster_gives_the_same_figures_when_a_worker_dies(corpus, tmp_pa
 
 def test_seconds_from_another_machine_name_it(corpus, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("lmduel.harness.fitting.processor", lambda: "an older processor")
+        patch.setattr("lmduel.harness.stored_fits.processor", lambda: "an older processor")
         lmduel.run(corpus, models=["kn"])
     run = lmduel.run(corpus, models=["kn", "wb"])
     assert "- kn: the seconds were spent on an older processor" in repr(run)

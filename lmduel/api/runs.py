@@ -107,19 +107,17 @@ def run(
         "jobs": 1 if scheduler else jobs,
     }
     if task := choice.suite.task():
-        given = {
-            "memory": memory,
-            "test": tests,
-            "nbest_valid": nbest_valid,
-            "nbest_test": nbest_test,
-        }
-        switches = {
-            "never_seen": choice.suite.never_seen,
-            "lines_alone": lines_alone,
-            "accuracy": accuracy,
-            "verify": verify,
-        }
-        require_among({key: value for key, value in (given | switches).items() if value}, [], task)
+        _require_none(
+            task,
+            memory=memory,
+            test=tests,
+            nbest_valid=nbest_valid,
+            nbest_test=nbest_test,
+            never_seen=choice.suite.never_seen,
+            lines_alone=lines_alone,
+            accuracy=accuracy,
+            verify=verify,
+        )
         asked = make_task_request(task, corpus, choice, text | {"pair": pair}, budget)
         return _carry_out(
             partial(SystemRunner, replace(asked, **how)), out, cache, scheduler, overwrite
@@ -138,6 +136,10 @@ def run(
         ),
     )
     return _carry_out(partial(Runner, request), out, cache, scheduler, overwrite)
+
+
+def _require_none(task: str, **options: object) -> None:
+    require_among({key: value for key, value in options.items() if value}, [], task)
 
 
 def _carry_out(

@@ -1,9 +1,9 @@
 """A task's suite on its data, from the first check to the results."""
 
-import math
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from lmduel._util import progress
@@ -13,13 +13,14 @@ from lmduel.harness import workers
 from lmduel.harness.cache.fingerprint import digest
 from lmduel.harness.cache.store import Store, SystemOutputs
 from lmduel.harness.environment import describe_environment, require_device
-from lmduel.harness.results import CorpusFacts, Leak, Results, Row, Setting
+from lmduel.harness.results import CorpusFacts, Leak, Results, Row
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.suite import Suite
 from lmduel.harness.system_fitting import SystemFitter
 from lmduel.harness.systems.graph import SystemGraph
 from lmduel.harness.systems.rows import Fits, SystemRows, nodes_of
+from lmduel.harness.systems.sweeps import SystemSweep
 from lmduel.tasks.benchmark import Benchmark, Cell
 
 
@@ -79,11 +80,10 @@ class SystemRunner:
             schedule = Schedule(SystemFitter(data, self.store), submit)
             maker = SystemRows(schedule, self.benchmark, self.reference)
             _finish(schedule, {self.benchmark.reference: self.reference})
-            tried = {name: self._try(name, schedule) for name in self.sweeps}
-            winners = {name: self._winners(own, maker) for name, own in tried.items()}
+            sweeps = {name: self._sweep(name, maker) for name in self.sweeps}
             specs = {
                 cell: request.suite.specs(
-                    {name: self.sweeps[name][won[cell]] for name, won in winners.items()}
+                    {name: self.sweeps[name][one.winners[cell]] for name, one in sweeps.items()}
                 )
                 for cell in self.benchmark.cells
             }
@@ -95,23 +95,11 @@ class SystemRunner:
         progress.report("comparing")
         rows = [self._row(name, own, maker) for name, own in fits.items()]
         settings = [
-            Setting(
-                sweep=name,
-                label=label,
-                is_chosen=label in winners[name].values(),
-                is_too_large=False,
-                row=self._row(f"{name} {label}", own, maker),
-            )
-            for name, candidates in tried.items()
-            for label, own in candidates.items()
+            one
+            for row in rows
+            if row.name in sweeps
+            for one in sweeps[row.name].settings(row, partial(self._row, maker=maker))
         ]
-        for row in (row for row in rows if len(set(winners.get(row.name, {}).values())) > 1):
-            choices = {source: label for (source, _), label in winners[row.name].items()}
-            said = "; ".join(f"{source} {label}" for source, label in choices.items())
-            row.notes.append(f"each source chose its own setting: {said}")
-        for one in (one for one in settings if one.row.error):
-            row = next(row for row in rows if row.name == one.sweep)
-            row.notes.append(f"in its sweep, {one.label} failed: {one.row.error}")
         return Results(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=time.perf_counter() - began,
@@ -137,18 +125,10 @@ class SystemRunner:
             self.models |= {one.key for node in nodes_of(fits) for one in node.walk()}
         return row
 
-    def _try(self, name: str, schedule: Schedule[SystemOutputs]) -> dict[str, Fits]:
+    def _sweep(self, name: str, maker: SystemRows) -> SystemSweep:
         fits = {label: self._everywhere(spec) for label, spec in self.sweeps[name].items()}
-        _finish(schedule, {f"{name} {label}": own for label, own in fits.items()})
-        return fits
-
-    def _winners(self, fits: dict[str, Fits], maker: SystemRows) -> dict[Cell, str]:
-        """Each cell takes the setting that its own source validates best."""
-        valid = {label: maker.valid_by_cell(own) for label, own in fits.items()}
-        return {
-            cell: max(valid, key=lambda label: valid[label].get(cell, -math.inf))
-            for cell in self.benchmark.cells
-        }
+        _finish(maker.schedule, {f"{name} {label}": own for label, own in fits.items()})
+        return SystemSweep(fits, maker)
 
 
 def _finish(schedule: Schedule[SystemOutputs], rows: dict[str, Fits]) -> None:
