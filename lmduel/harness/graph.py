@@ -143,9 +143,7 @@ class Graph:
         asked += [self.device if is_neural else "", list(map(self._file_digest, spec.paths()))]
         budget = self.time_budget if is_neural and spec.unadapted.learns else None
         asked += [budget, self.lines_alone and spec.is_combination]  # which is tuned on scores
-        request = digest([asked, [part.request for part in parts]])
-        lasts = code is not None and all(part.key == part.request for part in parts)
-        key = request if lasts else digest([request, self._run])
+        request, key = node_keys(asked, parts, code is not None, self._run)
         splits = ("valid", "test") if spec.is_outside else tuple(data.splits)
         if spec.is_combination:
             splits = tuple(split for split in splits if all(split in p.splits for p in parts))
@@ -171,3 +169,10 @@ class Graph:
             splits["train"] = train[spread_sample(len(train), TRAIN_SAMPLE)]
         data = Data(view.vocabulary, train, splits, self.lines_alone)
         return self.data.setdefault(data.key, data)
+
+
+def node_keys(asked: object, parts: list[Node], can_be_kept: bool, run: str) -> tuple[str, str]:
+    """A node's `request` and `key`. What rests on a fit for this run alone is for it alone too."""
+    request = digest([asked, [part.request for part in parts]])
+    lasts = can_be_kept and all(part.key == part.request for part in parts)
+    return request, request if lasts else digest([request, run])

@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -58,7 +58,6 @@ class Facts:
 
 class Benchmark(ABC):
     task: ClassVar[Task]
-    measure: ClassVar[Literal["bleu", "accuracy"]]
     reference: ClassVar[str]  # the family that other rows are compared with
     needs_reference: ClassVar[bool] = False  # whether figures are relative to its outputs
 

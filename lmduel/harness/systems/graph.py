@@ -4,7 +4,8 @@ import uuid
 from functools import cache
 
 from lmduel.errors import InputError
-from lmduel.harness.cache.fingerprint import code_digest, digest
+from lmduel.harness.cache.fingerprint import code_digest
+from lmduel.harness.graph import node_keys
 from lmduel.harness.nodes import Node
 from lmduel.harness.specs.registry import system_class
 from lmduel.harness.specs.spec import Spec
@@ -37,9 +38,7 @@ class SystemGraph:
         budget = self.time_budget if kind.seeded else None
         asked = [family, spec.settings.model_dump(mode="json"), seed, data.key, code]
         asked += [self.device if kind.seeded else "", budget]
-        request = digest([asked, [part.request for part in parts]])
-        lasts = code is not None and all(part.key == part.request for part in parts)
-        key = request if lasts else digest([request, self._run])
+        request, key = node_keys(asked, parts, code is not None, self._run)
         splits = tuple(data.splits)
         return Node(spec, tuple(parts), data.key, splits, seed, self.device, request, key, budget)
 

@@ -7,7 +7,7 @@ from typing import Any
 from lmduel.evaluation import Estimate
 from lmduel.harness.cache.store import SystemOutputs
 from lmduel.harness.nodes import Node
-from lmduel.harness.results import Comparison, Row, SeedResult, metric_name
+from lmduel.harness.results import TASK_MEASURES, Comparison, Row, SeedResult, metric_name
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.registry import system_class
 from lmduel.harness.specs.spec import Spec
@@ -29,6 +29,7 @@ class SystemRows:
         self, schedule: Schedule[SystemOutputs], benchmark: Benchmark, reference: Fits
     ) -> None:
         self.schedule, self.benchmark, self.reference = schedule, benchmark, reference
+        self.measure = TASK_MEASURES[benchmark.task]
         self._tested: dict[str, Estimate] = {}  # each finished row's figure
         self._specs: dict[str, Spec] = {}
 
@@ -77,7 +78,7 @@ class SystemRows:
         return row
 
     def _add_figures(self, row: Row, fits: Fits) -> None:
-        by_seed, measure = self._figures(fits), self.benchmark.measure
+        by_seed, measure = self._figures(fits), self.measure
         metrics = _mean([one.metrics for one in by_seed])
         breakdown = _mean([one.breakdown for one in by_seed])
         row.metrics, row.breakdown = _values(metrics), _values(breakdown)
@@ -133,7 +134,7 @@ class SystemRows:
             baseline=baseline,
             contender_role=our_role,
             baseline_role=their_role,
-            measure=self.benchmark.measure,
+            measure=self.measure,
             ratio=theirs.value / (ours.value or 1),
             difference=gain.value,
             interval=None if margin is None else (gain.value - margin, gain.value + margin),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from lmduel._util.arrays import Array, Floats
 from lmduel.baselines.cross_fitting import FOLDS
@@ -33,6 +33,11 @@ class DomainTraining:
     labels: list[str]  # of the classes
     sources: list[Labelled]
     texts: list[Records]  # of some domains, without labels. The target is the last
+
+    def pooled_text(self) -> tuple[Records, Array]:
+        """All of `texts`, and the number of each record's domain."""
+        domains = np.repeat(np.arange(len(self.texts)), [one.shape[0] for one in self.texts])
+        return vstack(self.texts, format="csr"), domains
 
 
 class DomainSystem(System):

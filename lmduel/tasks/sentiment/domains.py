@@ -34,7 +34,7 @@ MOST_DOMAINS, MOST_CLASSES = 30, 100
 
 
 class Domains(Benchmark):
-    task, measure, reference, needs_reference = "sentiment", "accuracy", "svm", True
+    task, reference, needs_reference = "sentiment", "svm", True
 
     def __init__(self, name: str, is_named: bool, options: dict[str, Any]) -> None:
         self.name, self.options = name, options

@@ -7,7 +7,6 @@ correspond, so the predictors' leading singular vectors give features that the d
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from lmduel._util import progress
@@ -35,7 +34,7 @@ class Scl(ProjectedSvm):
 
     def learn_features(self, data: DomainTraining) -> None:
         progress.report("predicting pivots")
-        (source,), text = data.sources, sparse.vstack(data.texts, format="csr")
+        (source,), (text, _) = data.sources, data.pooled_text()
         is_common = are_common(data.texts)
         telling = np.where(is_common, mutual_information(source.records, source.classes), -1)
         pivots = highest(telling, max(1, min(self.settings.pivots, is_common.sum() // 2)))

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 
 from lmduel._util.arrays import Array
 from lmduel._util.memory import require_memory
@@ -64,8 +63,7 @@ class Autoencoder(NeuralSystem["DenoisingLayer"], DomainSystem):
     def fit(self, data: DomainTraining, conditions: Conditions) -> None:
         from lmduel.tasks.sentiment.denoising import MaskedWords, NoisyFeatures
 
-        settings, text = self.settings, sparse.vstack(data.texts, format="csr")
-        domains = np.repeat(np.arange(len(data.texts)), [one.shape[0] for one in data.texts])
+        settings, (text, domains) = self.settings, data.pooled_text()
         self.details |= {"domains": len(data.texts), "size": 1.0}
         layer = self.untrained(conditions)
         below = self.parts[0].layers(text) if self.parts else []

@@ -7,7 +7,6 @@ the words of both domains, and the clusters are features that the domains share.
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 
 from lmduel._util import progress
 from lmduel._util.arrays import highest
@@ -27,8 +26,7 @@ class Sfa(ProjectedSvm):
 
     def learn_features(self, data: DomainTraining) -> None:
         progress.report("aligning words")
-        (source,), text = data.sources, sparse.vstack(data.texts, format="csr")
-        domains = np.repeat(np.arange(len(data.texts)), [one.shape[0] for one in data.texts])
+        (source,), (text, domains) = data.sources, data.pooled_text()
         is_common = are_common(data.texts)
         dependence = mutual_information(text, domains) / np.maximum(text.sum(axis=0), 1)
         count = max(1, min(self.settings.pivots, is_common.sum() // 2))

@@ -39,7 +39,7 @@ _SCORED = SPLITS[1:]
 
 
 class ParallelText(Benchmark):
-    task, measure, reference = "translation", "bleu", "phrase"
+    task, reference = "translation", "phrase"
 
     def __init__(self, name: str, is_named: bool, options: dict[str, Any]) -> None:
         self.name, self.options, self._notes = name, options, list[str]()
@@ -150,9 +150,8 @@ def _read(source: Path, target: Path, tokenizer: Tokenizer, encoding: str) -> li
         [one.text for one in whole_records(path, encoding, Columns())] for path in (source, target)
     ]
     shared = min(map(len, sides))
-    if any(
-        line.strip() for side in sides for line in side[shared:]
-    ):  # blank last lines are no fault
+    # Blank last lines are no fault.
+    if any(line.strip() for side in sides for line in side[shared:]):
         raise InputError(
             f"{source} has {len(sides[0]):,} lines but {target} has {len(sides[1]):,}; "
             "each line of one must translate the same line of the other"
