@@ -67,5 +67,5 @@ def pytest_terminal_summary(terminalreporter):
             cells = [f"  {facts['who']:<38}{seconds:8.2f} s"]
             cells += [f"{1 / cost:12,.0f} tokens/s"] * bool(facts["tokens"])
             cells += [f"{facts.get('peak_mb', 0):7,.0f} MB"] * ("peak_mb" in facts)
-            cells += [f"{peer / cost:7.2f}x"] * bool(peer)
+            cells += [f"{peer / cost:7.2f}x"] * bool(peer and not facts.get("fell_short"))
             terminalreporter.line(" ".join([*cells, facts.get("note", "")]).rstrip())

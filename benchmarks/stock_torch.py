@@ -4,7 +4,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from lmduel._util.compiled import processor_has
+
 BATCH = 1024
+HAS_BFLOAT16 = processor_has("avx512bf16")
 
 
 class StockNPLM(nn.Module):

@@ -1,13 +1,14 @@
 """Every command and its Python call, for every family, on three sizes of text.
 
-Commands run as whole processes, warm and cold: with nothing compiled yet. Compiling takes as long
-at every size, so beyond the tiny text only `run` is timed cold.
-Later tests use the files of earlier ones.
+Commands run as whole processes. On the tiny text, some also run cold: with nothing compiled
+yet. Later tests use the files of earlier ones.
 """
 
 import time
+from pathlib import Path
 
 import pytest
+from command_inputs import write_inputs
 from measuring import LMDUEL, peak_megabytes, run_processes
 
 import lmduel
@@ -29,12 +30,21 @@ FAMILIES = [
     "kn:n=8,tokens=bytes",
 ]
 NETWORKS = ["nplm", "nplm:softmax=tree", "lbl", "lstm", "transformer", "residual"]
-ROWS = ["kn", "jm", "class", "nplm", "kn+nplm"]
+NETWORKS += ["lstm:cache=500,dynamic=yes", "mine.py:Mine"]
+PRETRAINED = "hf:model=distilbert/distilgpt2"
+ROWS = ["kn", "jm", "class", "nplm:epochs=1", "kn+nplm:epochs=1"]
+COLD = {"kn:n=5", "jm", "class", "kn:n=6,tokens=bpe-4000", "nplm", "transformer"}
+COLD |= {"run", "prune", "score ARPA", "run translation", "run sentiment"}
+LONG = 5  # seconds, beyond which start-up matters too little to time the Python call as well
+
+
+def for_one_epoch(spec):
+    return f"{spec}{',' if '=' in spec else ':'}epochs=1"
 
 
 @pytest.fixture(scope="module")
 def _compiled(work, lines):
-    models = FAMILIES + [f"{spec}{',' if ':' in spec else ':'}epochs=1" for spec in NETWORKS]
+    models = FAMILIES + [for_one_epoch(spec) for spec in NETWORKS[:-1]]
     run = lmduel.run(lines[:4000], models=models, out=work / "warm-up", cache=False)
     lmduel.export(run, "jm", work / "warm-up.arpa")
     lmduel.load(work / "warm-up.arpa").predict()
@@ -42,31 +52,27 @@ def _compiled(work, lines):
 
 @pytest.fixture(scope="module", params=SIZES)
 def size(request, work, lines, _compiled):
-    """Works in a folder with the text, another as large, and a tenth as much to score."""
-    folder, rest = work / request.param, iter(lines)
-    folder.mkdir()
-    for name, share in {"text.txt": 1, "other.txt": 1, "held.txt": 0.1}.items():
-        with (folder / name).open("w", encoding="utf-8") as file:
-            written = 0
-            while written < share * SIZES[request.param]:
-                file.write(line := next(rest))
-                written += len(line.split())
+    """Works in a folder with inputs of that size."""
+    write_inputs(work / request.param, lines, SIZES[request.param])
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
+        patch.chdir(work / request.param)
         yield request.param
 
 
 @pytest.fixture
 def measure(timed, size, tmp_path):
-    def run(name, line, call):
-        job, line = timed(f"Commands on the {size} text", f"lmduel {name}"), [*LMDUEL, *line]
-        notes = []
-        if size == "tiny" or name == "run":
+    def run(name, line, call, cold=False):
+        job, notes = timed(f"Commands on the {size} text", f"lmduel {name}"), []
+        if line and cold and size == "tiny":
             began = time.perf_counter()
-            peak = peak_megabytes(line, NUMBA_CACHE_DIR=str(tmp_path), LMDUEL_CACHE=str(tmp_path))
-            notes.append(f"cold {time.perf_counter() - began:.2f} s, {peak:.0f} MB")
-        run_processes(job, line)
-        if call:
+            empty = {"NUMBA_CACHE_DIR": str(tmp_path), "LMDUEL_CACHE": str(tmp_path)}
+            peak_megabytes([*LMDUEL, *line], **empty)
+            notes.append(f"cold {time.perf_counter() - began:.2f} s")
+        if line:
+            run_processes(job, [*LMDUEL, *line])
+        else:
+            job.pedantic(call)
+        if line and call and (size == "tiny" or job.stats.stats.min < LONG):
             began = time.perf_counter()
             call()
             notes.insert(0, f"Python {time.perf_counter() - began:.2f} s")
@@ -79,23 +85,50 @@ USES = {
     "score": (["held.txt"], lambda model: model.score("held.txt")),
     "predict": (["of the"], lambda model: model.predict("of the")),
     "sample": (["--count=10"], lambda model: model.sample(count=10)),
-    "rescore": (["held.txt"], lambda model: model.rescore("held.txt")),
+    "rescore": (["held.nbest"], lambda model: model.rescore("held.nbest")),
 }
 
 
 @pytest.mark.parametrize("use", ["train", *USES])
-@pytest.mark.parametrize("spec", FAMILIES + NETWORKS)
-def test_one_model(measure, spec, use):
-    name, file = f"{use} {spec}", spec.replace(":", "-")
+@pytest.mark.parametrize("spec", [*FAMILIES, *NETWORKS, PRETRAINED])
+def test_one_model(measure, size, spec, use):
+    """Beyond the tiny text, a network trains for one epoch."""
+    name, file = f"{use} {spec}", spec.replace(":", "-").replace("/", "-")
+    code = "mine.py" if spec.startswith("mine.py") else None
     if use == "train":
-        line = ["train", spec, "text.txt", "--out", file]
-        measure(name, line, lambda: lmduel.train(spec, "text.txt", file))
+        spec = for_one_epoch(spec) if spec in NETWORKS and size != "tiny" else spec
+        line, cold = ["train", spec, "text.txt", "--out", file], spec in COLD
+        measure(name, line, lambda: lmduel.train(spec, "text.txt", file), cold)
     else:
         arguments, call = USES[use]
-        measure(name, [use, file, *arguments], lambda: call(lmduel.load(file)))
+        line = [use, file, *arguments, *(["--code", code] if code else [])]
+        measure(name, line, lambda: call(lmduel.load(file, code=code)))
+
+
+def advance_word_by_word():
+    model = lmduel.load("j.arpa")
+    for line in held_lines():
+        state = model.start()
+        for word in line.split():
+            _, state = model.advance(state, word)
+
+
+def held_lines():
+    return Path("held.txt").read_text("utf-8").splitlines()
+
+
+def task_run(name, *models, **keys):
+    """The command and the call, for a folder."""
+    options = [f"--{key}={value}" for key, value in keys.items()]
+    line = ["run", name, f"--out={name}-run", "--no-cache", *options]
+    line += [f"--model={model}" for model in models]
+    return line, lambda: lmduel.run(name, models=list(models), cache=False, **keys)
 
 
 RUN = ["run", "text.txt", "--out=run", *(f"--model={row}" for row in ROWS)]
+LISTS, TUNING = ("held.nbest", "held.ref"), ("tuning.nbest", "tuning.ref")
+WITH_LISTS = ["--nbest-valid", *TUNING, "--nbest-test", *LISTS]
+TRANSLATORS = ["phrase:rounds=1", "phrase:rounds=1+seq2seq:attention=yes,epochs=1"]
 OTHERS = {
     "help": (["--help"], None),
     "corpora": (
@@ -116,8 +149,8 @@ OTHERS = {
     ),
     "history show": (["history", "show"], lambda: repr(lmduel.history())),
     "export": (
-        ["export", "run", "nplm", "--out=n.lm"],
-        lambda: lmduel.export("run", "nplm", "n.lm"),
+        ["export", "run", ROWS[3], "--out=n.lm"],
+        lambda: lmduel.export("run", ROWS[3], "n.lm"),
     ),
     "export ARPA": (
         ["export", "run", "jm", "--out=j.arpa"],
@@ -156,10 +189,64 @@ OTHERS = {
         ["transfer", "text.txt", "other.txt", "--model=kn", "--no-cache"],
         lambda: lmduel.transfer(["text.txt", "other.txt"], models=["kn"]),
     ),
+    "train in 300 MB": (
+        ["train", "kn:n=5", "text.txt", "other.txt", "--memory=300M", "--out=m.arpa"],
+        lambda: lmduel.train(
+            "kn:n=5", [Path("text.txt"), Path("other.txt")], "m.arpa", memory="300M"
+        ),
+    ),
+    "train on a budget of 1 s": (
+        ["train", "nplm", "text.txt", "--time-budget=1", "--out=b.lm"],
+        lambda: lmduel.train("nplm", "text.txt", "b.lm", time_budget=1),
+    ),
+    "prune to a size": (
+        ["prune", "j.arpa", "--size=4MB", "--out=s.arpa"],
+        lambda: lmduel.prune("j.arpa", "s.arpa", size="4MB"),
+    ),
+    "score fragments": (
+        ["score", "j.arpa", "other.txt", "--fragment"],
+        lambda: lmduel.load("j.arpa").totals("other.txt", fragment=True),
+    ),
+    "score words": (
+        ["score", "j.arpa", "other.txt", "--words"],
+        lambda: lmduel.load("j.arpa").word_surprisals("other.txt"),
+    ),
+    "score_batches": (None, lambda: list(lmduel.load("j.arpa").score_batches("other.txt"))),
+    "scored_records": (None, lambda: list(lmduel.load("j.arpa").scored_records("other.txt"))),
+    "log10_prob": (None, lambda: list(map(lmduel.load("j.arpa").log10_prob, held_lines()))),
+    "advance": (None, advance_word_by_word),
+    "rescore with tuning": (
+        ["rescore", "j.arpa", LISTS[0], "--references", LISTS[1], "--tune", *TUNING],
+        lambda: lmduel.load("j.arpa").error_rates(*LISTS, tune=TUNING),
+    ),
+    "run, lines alone, with n-best lists": (
+        [*RUN[:2], "--out=lists", "--model=kn", "--lines-alone", "--no-cache", *WITH_LISTS],
+        lambda: lmduel.run(
+            "text.txt", models=["kn"], lines_alone=True, nbest_valid=TUNING, nbest_test=LISTS
+        ),
+    ),
+    "run translation": task_run("pairs", *TRANSLATORS, pair="en-fr"),
+    "export a translator": (
+        ["export", "pairs-run", TRANSLATORS[-1], "--out=en-fr"],
+        lambda: lmduel.export("pairs-run", TRANSLATORS[-1], "en-fr"),
+    ),
+    "translate": (
+        ["translate", "en-fr", "pairs/test.en"],
+        lambda: lmduel.load_translator("en-fr").translate("pairs/test.en"),
+    ),
+    "run sentiment": task_run("domains", "svm", "sda:epochs=1"),
+    "export a classifier": (
+        ["export", "domains-run", "sda:epochs=1", "--source=books", "--out=books"],
+        lambda: lmduel.export("domains-run", "sda:epochs=1", "books", source="books"),
+    ),
+    "classify": (
+        ["classify", "books", "domains/kitchen.csv"],
+        lambda: lmduel.load_classifier("books").classify("domains/kitchen.csv"),
+    ),
     "cache": (["cache", "list"], lambda: lmduel.list_cache()),
 }
 
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_commands(measure, name):
-    measure(name, *OTHERS[name])
+    measure(name, *OTHERS[name], cold=name in COLD)

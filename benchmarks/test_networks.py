@@ -1,17 +1,15 @@
-"""The NPLM beside the best stock PyTorch for the same model, on the CPU."""
+"""The NPLM's exact training and scoring beside the best stock PyTorch, on the same text."""
 
-import functools
 import time
 
 import pytest
 import stock_torch
 import torch
+from measuring import LMDUEL, run_processes
+from our_training import load_corpus, new_trainer
+from stock_torch import BATCH, HAS_BFLOAT16
 
 import lmduel
-from lmduel.model import Training
-from lmduel.neural.kernels.blocked_loss import product_type
-from lmduel.neural.nplm_families import Nplm
-from lmduel.neural.training import Trainer
 
 SHAPES = {
     "MLP9 on Brown": ("brown", {"n": 5, "h": 100, "m": 30, "direct": False}),
@@ -19,24 +17,22 @@ SHAPES = {
     "n=4, h=128, m=48 on Reuters": ("reuters", {"n": 4, "h": 128, "m": 48, "direct": False}),
 }
 STOCK = {"plain": {"tuned": False}, "compiled": {"tuned": True}}
-if product_type(torch.device("cpu")) == torch.bfloat16:
+if HAS_BFLOAT16:
     STOCK["compiled bf16"] = {"tuned": True, "bf16": True}
+STEPS, SCORED = 8, 16_384
 
-load_corpus = functools.cache(lmduel.load_corpus)
 
-
-def stock(shape, tokens):
+def stock(shape, split, tokens):
     corpus, keys = load_corpus(SHAPES[shape][0]), SHAPES[shape][1]
     torch.compiler.reset()
-    examples = stock_torch.examples(corpus.train[:tokens], len(corpus.vocabulary), keys["n"])
-    return stock_torch.StockNPLM(len(corpus.vocabulary), **keys), examples
+    ids, words = getattr(corpus, split)[:tokens], len(corpus.vocabulary)
+    return stock_torch.StockNPLM(words, **keys), stock_torch.examples(ids, words, keys["n"])
 
 
-def our_trainer(corpus, **keys):
-    settings = Nplm.settings_type()(**keys, batch=stock_torch.BATCH, recipe="adam")  # as the stock
-    model = Nplm(corpus.vocabulary, settings)
-    data = Training(corpus.train, corpus.valid)
-    return Trainer(model.untrained(data), model.settings, data)
+def ours(shape, softmax, corpus=None):
+    keys = ",".join(f"{key}={value}" for key, value in SHAPES[shape][1].items())
+    spec = f"nplm:{keys},softmax={softmax},batch={BATCH},recipe=adam"  # as the stock
+    return new_trainer(spec, corpus or load_corpus(SHAPES[shape][0]))
 
 
 def measure(job, work, *arguments):
@@ -47,44 +43,51 @@ def measure(job, work, *arguments):
     job.extra_info["note"] = f"(+{max(first - job.stats.stats.min, 0):.0f} s the first time)"
 
 
-@pytest.mark.parametrize("who", [*STOCK, "lmduel exact", "lmduel sampled"])
+@pytest.mark.parametrize("who", [*STOCK, "lmduel"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_training(timed, shape, who):
-    steps = 96 if who == "lmduel sampled" else 8
-    job = timed(f"Training, {shape}", who, steps * stock_torch.BATCH)
+def test_exact_training(timed, shape, who):
+    job = timed(f"Exact training, {shape}", who, STEPS * BATCH)
     if who in STOCK:
-        network, examples = stock(shape, steps * stock_torch.BATCH)
+        network, examples = stock(shape, "train", STEPS * BATCH)
         measure(job, stock_torch.trainer(network, **STOCK[who]), *examples)
     else:
-        trainer = our_trainer(
-            load_corpus(SHAPES[shape][0]), **SHAPES[shape][1], softmax=who.split()[1]
-        )
-        measure(job, trainer.train_block, trainer.batches(0)[:steps])
+        trainer = ours(shape, "exact")
+        measure(job, trainer.train_block, trainer.batches(0)[:STEPS])
 
 
-SCORERS = [("plain", batch) for batch in (64, 128, 256, 1024)]
-SCORERS += [(who, batch) for who in list(STOCK)[1:] for batch in (128, 256)]
+SCORERS = [(who, batch) for who in STOCK for batch in (128, 256)]
 
 
 @pytest.mark.parametrize(("who", "batch"), [*SCORERS, ("lmduel", None)])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_scoring(timed, shape, who, batch):
-    tokens = 8192 if batch else 65_536
-    job = timed(f"Scoring, {shape}", f"{who}, batch {batch}" if batch else who, tokens)
+    job = timed(f"Scoring, {shape}", f"{who}, batch {batch}" if batch else who, SCORED)
     if batch:
-        network, examples = stock(shape, tokens)
+        network, examples = stock(shape, "valid", SCORED)
         measure(job, stock_torch.scorer(network, batch, **STOCK[who]), *examples)
     else:
-        trainer = our_trainer(corpus := load_corpus(SHAPES[shape][0]), **SHAPES[shape][1])
-        trainer.train_block(trainer.batches(0)[:96])
-        measure(job, trainer.network.log_probs, corpus.train[:tokens])
+        trainer = ours(shape, "sampled")
+        trainer.train_block(trainer.batches(0)[:96])  # so that the weights are of a real size
+        measure(job, trainer.network.log_probs, trainer.data.valid[:SCORED])
+
+
+@pytest.mark.parametrize("who", ["a plain epoch of MLP9", "lmduel, the whole suite"])
+def test_the_paper_suite(timed, tmp_path, who):
+    """The suite is a whole process with an empty cache."""
+    tokens = len(load_corpus("brown").train)
+    job = timed("The paper suite", who)
+    if who.startswith("lmduel"):
+        line = [*LMDUEL, "run", "--suite=paper", "--out", tmp_path / "run"]
+        lmduel.run("sotu", models=["nplm:epochs=1+jm", "class:c=9"], cache=False)  # compiles
+        run_processes(job, line, LMDUEL_CACHE=str(tmp_path / "cache"))
+    else:
+        network, examples = stock("MLP9 on Brown", "train", tokens)
+        job.pedantic(stock_torch.trainer(network, tuned=False), examples)
 
 
 def test_training_with_every_word_of_the_large_text(timed, lines):
     corpus = lmduel.load_corpus(lines, min_count=1, split="998/1/1")
-    trainer = our_trainer(corpus, **SHAPES["MLP9 on Brown"][1])
-    job = timed(
-        "Training, MLP9 on the large text", f"lmduel, {len(corpus.vocabulary):,} words", 96 * 1024
-    )
+    trainer, words = ours("MLP9 on Brown", "sampled", corpus), len(corpus.vocabulary)
+    job = timed("Sampled training, MLP9 on the large text", f"lmduel, {words:,} words", 96 * BATCH)
     batches = iter(trainer.batches(0)[: 4 * 96].reshape(4, 96, -1))
     measure(job, lambda: trainer.train_block(next(batches)))

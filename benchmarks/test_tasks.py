@@ -1,16 +1,14 @@
 """The two tasks' suites, and then `translate` and `classify` with their rows, at two sizes."""
 
-import os
 import time
-from pathlib import Path
 
 import pytest
+from command_inputs import DATA
 from measuring import LMDUEL, run_processes
 from xopen import xopen
 
 import lmduel
 
-DATA = Path(os.environ.get("LMDUEL_DATA", "absent"))
 RUNS = {
     "multi30k": ["--suite=translation"],
     "amazon": ["--suite=sentiment"],

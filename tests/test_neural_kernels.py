@@ -8,12 +8,12 @@ from torch.nn import functional
 
 from lmduel.model import Training
 from lmduel.neural.embedding import Embedding, EmbeddingOptimiser
-from lmduel.neural.kernels import blocked_loss, fused_softmax
+from lmduel.neural.kernels import blocked_loss, fused_softmax, integer_loss
 from lmduel.neural.kernels.sparse_rows import SparseRowOptimiser
 from lmduel.neural.lstm import Lstm
 from lmduel.neural.nplm_families import Nplm
 from lmduel.neural.output.cross_entropy import sampled_cross_entropy
-from lmduel.neural.output.sampler import Sampler
+from lmduel.neural.output.sampler import Sample, Sampler
 from lmduel.neural.output.softmax import Softmax
 from lmduel.neural.residual_priors import held_out_priors, priors
 from lmduel.neural.schedule import BETA2, Step
@@ -59,10 +59,8 @@ def test_one_step_follows_autograd_on_the_papers_equation(corpus, h, direct):
     ("events", "words", "width", "dtype", "share"),
     [
         (50, 30, 9, torch.float32, 1e-5),
-        (300, 2003, 33, torch.float32, 3e-4),  # the integer loops, with every edge ragged
         (700, 20_000, 8, torch.float32, 1e-4),  # several blocks
         (300, 1003, 33, torch.bfloat16, 3e-2),
-        (300, 2003, 33, torch.bfloat16, 3e-4 if fused_softmax.pays_off(2003, 33) else 3e-2),
     ],
 )
 def test_the_blocked_loss_and_its_gradients(monkeypatch, events, words, width, dtype, share):
@@ -130,12 +128,45 @@ def test_both_losses_apply_a_prior_alike():
     assert fast.item() == pytest.approx(slow.item(), rel=1e-5)
 
 
-def test_the_integer_loops_do_not_hide_a_diverged_logit():
-    target_logit = torch.tensor([0, torch.inf, 0])
-    operands = torch.randn(3, 16), target_logit, torch.randn(2000, 16), torch.zeros(2000)
-    assert blocked_loss.BlockedLoss.apply(
-        *operands, torch.arange(3), torch.arange(2000), None
-    ).isnan()
+def loss_and_gradients(layer, kernels, hidden, targets, sample):
+    layer.kernels, hidden = kernels, hidden.clone().requires_grad_()
+    loss = layer.train().loss(hidden, targets, sample, None)
+    (3 * loss).backward()
+    found = [loss.detach(), hidden.grad]
+    for embedding in (layer.vectors, layer.bias):
+        found.append(torch.zeros_like(embedding.weight))
+        for ids, gradient in embedding.take_gradients():
+            found[-1].index_add_(0, ids, gradient)
+    return found
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+@pytest.mark.parametrize("is_sampled", [False, True])
+@pytest.mark.parametrize(("events", "width"), [(64, 16), (300, 33), (513, 101)])
+def test_the_integer_loss_and_its_gradients(monkeypatch, events, width, is_sampled, threads):
+    """Most edges are ragged, and the table has a row for <s> and a pending weight decay."""
+    if not integer_loss.pays_off(events, 401, width):
+        pytest.skip("needs a processor with AVX2")
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    monkeypatch.delattr("lmduel.neural.output.softmax.BlockedLoss")
+    layer = Softmax(2003, Embedding(2004, width))
+    layer.vectors.weight.normal_(0, 0.4)
+    layer.vectors.scale = 0.5
+    layer.bias.weight.normal_()
+    sample = Sample(torch.arange(0, 2003, 5), torch.rand(401) + 0.01) if is_sampled else None
+    given = torch.randn(events, width), torch.randint(2003, (events,)), sample
+    fast, slow = (loss_and_gradients(layer, kernels, *given) for kernels in ("fused", "plain"))
+    for ours, theirs in zip(fast, slow, strict=True):
+        assert_close(ours, theirs.double(), 3e-4)
+
+
+@pytest.mark.parametrize("events", [3, 200])
+@pytest.mark.parametrize("value", [torch.inf, torch.nan])
+def test_no_kernel_hides_a_diverged_logit(events, value):
+    layer = Softmax(2000, Embedding(2000, 16))
+    layer.bias.weight[1] = value
+    given = torch.randn(events, 16), torch.arange(events), None
+    assert loss_and_gradients(layer, "fused", *given)[0].isnan()
 
 
 def test_with_every_word_a_candidate_the_sampled_loss_is_the_cross_entropy():

@@ -24,6 +24,7 @@ NETWORKS = [
     "transformer:m=16,h=32,layers=2,heads=2,context=20,epochs=4,batch=128",
     "residual:n=3,h=16,m=8,epochs=2,folds=3",
 ]
+SHORT_AND_NEW = range(0, 2000, 20), range(2000, 6000, 20)
 PARAGRAPH = (
     "A lighthouse keeper counted the ships that passed at night. She wrote their names in a big "
     "ledger, and guessed which one would come next. Most evenings the ferry followed the trawler, "
@@ -109,6 +110,15 @@ def test_characters_of_one_paragraph_are_completed(cli):
     said = cli("sample", "m.lm", "the ferry fol", "--temperature", 0, "--length", 10).out
     assert said == "the ferry followed the \n"
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("family", ["nplm", "lbl", "lstm", "transformer"])
+def test_a_text_too_short_to_hold_any_out_is_not_learned_by_heart(family):
+    lines = lmduel.load_corpus("sotu").texts["train"].lines()[1000:1200]
+    words = " ".join(lines).split()
+    train, new = ([" ".join(words[at : at + 20]) for at in some] for some in SHORT_AND_NEW)
+    network, unigram = (lmduel.train(spec, train).score(new) for spec in (family, "kn:n=1"))
+    assert network.perplexity < 1.3 * unigram.perplexity
 
 
 def test_the_residual_network_beats_its_ngram(corpus):

@@ -4,8 +4,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 import numba
@@ -73,12 +73,29 @@ def over_spans(
             waiting.clear()  # after an error or Ctrl-C, the others stop too
 
     # The caller works as well, and nothing is handed over for each piece, so pieces can be small.
-    with ThreadPoolExecutor(helpers) as pool:
+    with kept_threads() as pool:
         others = [pool.submit(drain) for _ in range(helpers)]
-        drain()
+        try:
+            drain()
+        finally:
+            wait(others)
     for other in others:
         other.result()
     return [results[piece] for piece in pieces]
+
+
+@contextmanager
+def kept_threads() -> Iterator[Executor]:
+    """Within it, `over_spans` reuses its threads, since starting one takes 0.1 ms."""
+    if kept := getattr(_this_thread, "kept", None):
+        yield kept
+        return
+    with _pool() as pool:
+        _this_thread.kept = pool
+        try:
+            yield pool
+        finally:
+            _this_thread.kept = None
 
 
 def _next(waiting: deque[Item]) -> Item | None:

@@ -21,7 +21,7 @@ class WordTable:
         self._rebuild(" ".join(words).encode(), max(len(words), 64))
 
     def _rebuild(self, known: bytes, capacity: int) -> None:
-        self.slots = np.zeros((1 << (2 * capacity).bit_length(), 2), np.int64)  # key, id + 1
+        self.slots = np.zeros((1 << (2 * capacity - 1).bit_length(), 2), np.int64)  # key, id + 1
         self.starts = np.zeros(capacity + 1, np.int64)
         self.spelling = np.empty(len(known) + 1, np.uint8)
         self.size = 0

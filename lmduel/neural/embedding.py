@@ -28,6 +28,7 @@ class Embedding(nn.Module):
         self.decays, self.epsilon = decays, epsilon
         self.scale = 1.0  # the true values are weight x scale
         self._lookups: list[tuple[Tensor, Tensor]] = []  # this step's ids, and their rows
+        self._added: RowGradients = []
         # A gradient for every row, which a GPU may still be working on.
         self.whole_gradient: Callable[[], Tensor] | None = None
 
@@ -39,9 +40,16 @@ class Embedding(nn.Module):
             self._lookups.append((ids.flatten(), rows.requires_grad_()))
         return rows.view(*ids.shape, -1)
 
+    def add_gradient(self, ids: Tensor, gradient: Tensor) -> None:
+        """For rows that a kernel has read without a lookup."""
+        self._added.append((ids, gradient))
+
     def take_gradients(self) -> RowGradients:
-        lookups, self._lookups = self._lookups, []
-        return [(ids, rows.grad) for ids, rows in lookups if rows.grad is not None]
+        found = [(ids, rows.grad) for ids, rows in self._lookups if rows.grad is not None]
+        found += self._added
+        self._lookups.clear()
+        self._added.clear()
+        return found
 
     def apply_scale(self) -> None:
         self.weight.mul_(self.scale)

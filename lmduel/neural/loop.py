@@ -14,6 +14,7 @@ from torch import Tensor
 
 from lmduel._util import progress
 from lmduel._util.arrays import Array
+from lmduel._util.threads import kept_threads
 from lmduel.errors import ModelError
 from lmduel.neural.checkpoint import Checkpoint
 from lmduel.neural.parallel import ALONE, Team
@@ -139,7 +140,8 @@ class TrainingLoop(ABC):
             scheduled(self.settings, self.plan, step, self.steps, self._left_after(step))
             for step in range(done, done + len(batches))
         ]
-        self._unread.append((self.run_steps(batches, schedule, rng), len(batches)))
+        with kept_threads():
+            self._unread.append((self.run_steps(batches, schedule, rng), len(batches)))
         self.record.steps += len(batches)
         if self.network.device.type == "cpu" or len(self._unread) == _UNREAD_BLOCKS:
             self._read_losses()

@@ -16,6 +16,7 @@ Recipe = Literal["muon", "adam", "paper"]
 _BYTES_PER_PARAMETER = 24  # the weights, their best copy, gradients and the optimiser's state
 _LARGEST_BATCH = 1024
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 100
+_FEWEST_EVENTS = 4000  # over all epochs; after fewer, a network is still little but its biases
 _MEMORY_EPOCHS = 0.75
 
 
@@ -52,7 +53,7 @@ class TrainingSettings(Settings):
             )
         batch = self.batch_for(tokens)
         steps = math.ceil(tokens / batch)  # in an epoch
-        epochs = min(max(round(self.usual_steps / steps), _FEWEST_EPOCHS), _MOST_EPOCHS)
+        epochs = max(min(round(self.usual_steps / steps), self.most_epochs(tokens)), _FEWEST_EPOCHS)
         rate = self.rate or self.usual_rate
         # Under weight decay, weights are a running mean of the last 1 / (rate x decay) updates.
         # That memory is most of an epoch, and longer where there are too few weights to overfit.
@@ -60,12 +61,24 @@ class TrainingSettings(Settings):
         decay = min(1 / (rate * memory), self.most_decay) if self.decay is None else self.decay
         return Plan(epochs=self.epochs or epochs, batch=batch, rate=rate, decay=decay)
 
+    def most_epochs(self, tokens: int) -> int:
+        return _MOST_EPOCHS
+
     def batch_for(self, tokens: int) -> int:
         """A power of two that gives an epoch about 500 steps."""
         return self.batch or min(max(2 ** round(math.log2(tokens / 500)), 32), _LARGEST_BATCH)
 
 
-class NeuralSettings(TrainingSettings):
+class LanguageModelSettings(TrainingSettings):
+    """For a language model that starts from random weights."""
+
+    def most_epochs(self, tokens: int) -> int:
+        """A short text is soon learned by heart: 2,000 tokens get 2 epochs, and 250,000 20."""
+        enough_to_start = min(math.ceil(_FEWEST_EVENTS / tokens), _MOST_EPOCHS)
+        return max(round(math.sqrt(tokens) / 25), enough_to_start)
+
+
+class NeuralSettings(LanguageModelSettings):
     """For a network between our embedding and one of our output layers."""
 
     m: int = Field(default=30, ge=1, le=WIDEST)  # the embedding's width

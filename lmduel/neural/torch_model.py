@@ -11,11 +11,11 @@ from lmduel.errors import ModelError
 from lmduel.neural.family import NeuralModel
 from lmduel.neural.network import Network
 from lmduel.neural.output.layer import OutputLayer
-from lmduel.neural.settings import WIDEST, Plan, Recipe, TrainingSettings
+from lmduel.neural.settings import WIDEST, LanguageModelSettings, Plan, Recipe
 from lmduel.neural.windowed import WindowedNetwork
 
 
-class TorchSettings(TrainingSettings):
+class TorchSettings(LanguageModelSettings):
     context: int = Field(default=64, ge=2, le=WIDEST)  # the most tokens that the module is given
     stride: int | None = Field(default=None, ge=1)  # half of that, if None
     recipe: Recipe = "adam"
@@ -32,7 +32,7 @@ class TorchSettings(TrainingSettings):
         """A batch holds a whole window, or the last positions would be scored but never trained."""
         batch = max(super().planned(tokens, parameters).batch, self.context)
         widened = self.model_copy(update={"batch": batch})
-        return TrainingSettings.planned(widened, tokens, parameters)
+        return LanguageModelSettings.planned(widened, tokens, parameters)
 
 
 class TorchModel(NeuralModel):

@@ -39,6 +39,10 @@ class TransformerSettings(NeuralSettings):
             raise ValueError(f"m={self.m} must be a multiple of heads={self.heads}")
         return self
 
+    def batch_for(self, tokens: int) -> int:
+        """At least a whole sequence, since Muon's work is the same for any batch."""
+        return self.batch or max(super().batch_for(tokens), TransformerNetwork.sequence_length)
+
     def widths(self) -> tuple[int, int, int]:
         weights = self.layers * self.m * (4 * self.m + 2 * self.h)
         values = self.layers * (8 * self.m + 2 * self.h + self.context * self.m // 32)

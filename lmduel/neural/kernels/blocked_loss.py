@@ -11,7 +11,6 @@ from torch import Tensor
 
 from lmduel._util.compiled import processor_has
 from lmduel._util.threads import spans
-from lmduel.neural.kernels import fused_gradients, fused_softmax
 from lmduel.neural.prior import Prior
 
 
@@ -45,17 +44,12 @@ class BlockedLoss(torch.autograd.Function):
         place = torch.searchsorted(words, targets).clamp_(max=len(words) - 1)
         skipped = torch.where(words[place] == targets, place, -1)  # each target's column
         operands = hidden, target_logit, weight, bias, skipped
-        # Integers win even where bfloat16 is native, since their logits never leave the cache.
-        if hidden.is_cpu and not prior and fused_softmax.pays_off(*weight.shape):
-            found = fused_gradients.products(*(tensor.detach().numpy() for tensor in operands))
-            odds_sum, weighted_sum, grad_weight, grad_bias = map(torch.from_numpy, found)
-        else:
-            odds_sum, weighted_sum, grad_weight, grad_bias = products(*operands, words, prior)
+        odds_sum, weighted_sum, grad_weight, grad_bias = products(*operands, words, prior)
         target_prob = 1 / (1 + odds_sum)
         grad_hidden = weighted_sum * target_prob[:, None]
         grad_target_logit = -odds_sum * target_prob
         ctx.gradients = grad_hidden, grad_target_logit, grad_weight, grad_bias
-        # The integer loops clamp their logits, which would hide that training has diverged.
+        # An infinite target's odds are all 0, which would hide that training has diverged.
         return torch.where(target_logit.isfinite(), odds_sum.log1p(), torch.nan).sum()
 
     @staticmethod

@@ -1,58 +1,73 @@
-"""The gradients of a wide softmax on x86, with all three matrix products in 16-bit integers.
+"""The softmax's loss and gradients on x86, with all three matrix products in 16-bit integers.
 
+With odds = exp(logit - target_logit), an event's loss is log(1 + Σ odds) over the other candidates.
 Odds are rounded to 15 bits of their sum over a group of words, or over a block of events.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel
-from lmduel._util.threads import in_threads, spans, thread_count
+from lmduel._util.threads import over_spans, thread_count
 from lmduel.neural.kernels.fused_softmax import (
     BLOCK,
     GROUP,
     LARGEST,
     Rounded,
-    add_columns,
+    empty_tiles,
     group_odds,
     round_events,
-    round_words,
 )
-from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, multiply, pair
+from lmduel.neural.kernels.tiles import COLUMNS, ROWS, add_product, aligned, nearest, pair
 
 _TINY = np.float32(1e-30)
 
 
-def products(
-    hidden: Array, target_logit: Array, weight: Array, bias: Array, skipped: Array
-) -> tuple[Array, Array, Array, Array]:
-    """What `blocked_loss.products` computes. Each thread takes some of the blocks of events."""
-    words, hidden = round_words(weight, bias), np.ascontiguousarray(hidden)
-    by_word = _pair_rows(words.pairs.view(np.int16))
-    odds_sum, weighted_sum = np.empty_like(target_logit), np.empty_like(hidden)
-    blocks = spans(0, len(hidden), BLOCK)
-    threads = min(thread_count(), len(blocks))
+class Table(NamedTuple):
+    """The output layer, of which the targets' rows are read without rounding."""
 
-    def work(thread: int) -> tuple[Array, Array]:
-        size = len(words.units)
-        odds = np.empty((size, BLOCK), np.float32)
-        grad_weight, grad_bias = (
-            np.zeros((size, hidden.shape[1]), np.float32),
-            np.zeros(size, np.float32),
-        )
-        for block in (slice(*span) for span in blocks[thread::threads]):
-            events = round_events(hidden[block], target_logit[block])
-            _sum_over_words(
-                events, words, by_word, skipped[block], odds, odds_sum[block], weighted_sum[block]
-            )
-            _sum_over_events(odds, hidden[block], odds_sum[block], grad_weight, grad_bias)
-        return grad_weight[: len(bias)], grad_bias[: len(bias)]
+    weight: Array
+    scale: np.float32  # of `weight`
+    bias: Array
 
-    (grad_weight, grad_bias), *rest = in_threads(work, range(threads))
+
+class Events(NamedTuple):
+    """A row for each event. The last four are filled in."""
+
+    hidden: Array
+    targets: Array
+    loss: Array
+    grad_hidden: Array
+    grad_target_weight: Array
+    grad_target_bias: Array
+
+
+def gradients(events: Events, table: Table, ids: Array, candidates: Rounded) -> tuple[Array, Array]:
+    """Those of the candidates' weights and biases, padded. Their `ids` are in rising order."""
+    size, width = len(candidates.units), events.hidden.shape[1]
+    by_word = _pair_rows(candidates.pairs.view(np.int16))
+
+    def work(low: int, high: int) -> tuple[Array, Array]:
+        # By NumPy, which asks for huge pages where numba does not.
+        shapes = (size, BLOCK), (size, width)
+        odds, grad_weight = (aligned.py_func(*one).view(np.float32) for one in shapes)  # type: ignore[attr-defined]
+        grad_bias = np.zeros(size, np.float32)
+        some = Events(*(column[low:high] for column in events))
+        place = ids.searchsorted(some.targets).clip(max=len(ids) - 1)
+        skipped = np.where(ids[place] == some.targets, place, -1)
+        _add_blocks(some, skipped, table, candidates, by_word, odds, grad_weight, grad_bias)
+        return grad_weight, grad_bias
+
+    count = len(events.hidden)
+    share = math.ceil(count / BLOCK / thread_count()) * BLOCK
+    (grad_weight, grad_bias), *rest = over_spans(work, 0, count, share)
     for more_weight, more_bias in rest:
         grad_weight += more_weight
         grad_bias += more_bias
-    return odds_sum, weighted_sum, grad_weight, grad_bias
+    return grad_weight, grad_bias
 
 
 @fast_math_kernel
@@ -67,86 +82,127 @@ def _pair_rows(rounded: Array) -> Array:
 
 
 @fast_math_kernel
-def _sum_over_words(
-    events: Rounded,
+def _add_blocks(
+    events: Events,
+    skipped: Array,  # each target's place among the candidates, or -1
+    table: Table,
     words: Rounded,
     by_word: Array,
-    skipped: Array,
-    all_odds: Array,
-    odds_sum: Array,
-    weighted_sum: Array,
+    odds: Array,
+    grad_weight: Array,
+    grad_bias: Array,
 ) -> None:
-    """Fill in the odds of one block, their sums, and odds @ weight."""
-    totals, sums = np.zeros(BLOCK), np.zeros((by_word.shape[1], BLOCK), np.float32)
-    unit, scale = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
-    pairs, dots = aligned(GROUP // 2, BLOCK), aligned(ROWS, BLOCK)
+    weight, scale, bias = table
+    width = weight.shape[1]
+    for low in range(0, len(skipped), BLOCK):
+        block = slice(low, low + BLOCK)
+        hidden, targets = events.hidden[block], events.targets[block]
+        target_logit, target_prob = np.zeros(BLOCK, np.float32), np.zeros(BLOCK, np.float32)
+        for at in range(len(hidden)):
+            word, dot = np.uint64(targets[at]), np.float32(0)
+            for column in range(width):
+                dot += hidden[at, column] * weight[word, column]
+            target_logit[at] = dot * scale + bias[word]
+        rounded = round_events(hidden, target_logit)
+        odds_sum, sums = _sum_over_words(rounded, words, by_word, skipped[block], odds)
+        for at in range(len(hidden)):
+            event, word = np.uint64(low + at), np.uint64(targets[at])
+            target_prob[at] = prob = np.float32(1 / (1 + odds_sum[at]))
+            slope = np.float32(-odds_sum[at]) * prob
+            # The exponential clamps its logits, which would hide that training has diverged.
+            is_finite = math.isfinite(target_logit[at])
+            events.loss[event] = math.log1p(odds_sum[at]) if is_finite else np.nan
+            events.grad_target_bias[event] = slope
+            for column in range(width):
+                events.grad_hidden[event, column] = sums[column, at] * prob
+            for column in range(width):
+                events.grad_hidden[event, column] += slope * scale * weight[word, column]
+                events.grad_target_weight[event, column] = slope * hidden[at, column]
+        _sum_over_events(odds, hidden, target_prob, grad_weight, grad_bias)
+
+
+@fast_math_kernel
+def _sum_over_words(
+    events: Rounded, words: Rounded, by_word: Array, skipped: Array, all_odds: Array
+) -> tuple[Array, Array]:
+    """Fills in the odds of one block, and gives their sums and (odds @ weight).T."""
+    odds_sum, sums = np.zeros(BLOCK), aligned(by_word.shape[1], BLOCK).view(np.float32)
+    ones, scale = np.ones(len(sums), np.float32), np.empty(BLOCK, np.float32)
+    total, unit = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    by_event = aligned(GROUP // 2, BLOCK)
+    right = Rounded(by_event.reshape(GROUP // 2, -1, COLUMNS).transpose(1, 0, 2), unit, unit)
     for first in range(0, len(all_odds), GROUP):
         odds, units = all_odds[first : first + GROUP], words.units[first : first + GROUP]
         group_odds(events, words, first, odds)
         for at in range(len(skipped)):
             if first <= skipped[at] < first + GROUP:
                 odds[skipped[at] - first, at] = 0
-        add_columns(odds, totals)
         for at in range(BLOCK):
-            unit[at] = _TINY
-        for row in range(GROUP):
-            weight = units[row] / LARGEST
+            total[at], unit[at] = 0, _TINY
+        for row in range(GROUP // 2):
+            low, high = units[2 * row] / LARGEST, units[2 * row + 1] / LARGEST
             for at in range(BLOCK):
-                unit[at] += odds[row, at] * weight
+                total[at] += odds[2 * row, at] + odds[2 * row + 1, at]
+                unit[at] += odds[2 * row, at] * low + odds[2 * row + 1, at] * high
         for at in range(BLOCK):
+            odds_sum[at] += total[at]  # a long float32 sum would lose its small terms
             scale[at] = np.float32(1) / unit[at]
         for row in range(GROUP // 2):
             low, high = units[2 * row], units[2 * row + 1]
             for at in range(BLOCK):
-                pairs[row, at] = pair(
+                by_event[row, at] = pair(
                     odds[2 * row, at] * low * scale[at], odds[2 * row + 1, at] * high * scale[at]
                 )
-        weight = by_word[first // 2 :].T
-        for tile_row in range(0, len(sums), ROWS):
-            for event in range(0, BLOCK, COLUMNS):
-                multiply(dots[:, event:], weight[tile_row:], pairs[:, event:])
-            for row in range(ROWS):
-                for at in range(BLOCK):
-                    sums[np.uint64(tile_row + row), at] += np.float32(dots[row, at]) * unit[at]
-    for at in range(len(weighted_sum)):
-        odds_sum[at] = totals[at]
-        for column in range(weighted_sum.shape[1]):
-            weighted_sum[at, column] = sums[column, at]
+        left = Rounded(by_word[first // 2 :].T, ones, ones)
+        for row in range(0, len(sums), ROWS):
+            for tile in range(BLOCK // COLUMNS):
+                add_product(sums, left, right, row, tile)
+    return odds_sum, sums
 
 
 @fast_math_kernel
 def _sum_over_events(
-    odds: Array, hidden: Array, odds_sum: Array, grad_weight: Array, grad_bias: Array
+    odds: Array, hidden: Array, target_prob: Array, grad_weight: Array, grad_bias: Array
 ) -> None:
-    """Add one block's p.T @ hidden and Σ p."""
-    width, largest = hidden.shape[1], _TINY
-    target_prob, padded = np.zeros(BLOCK, np.float32), np.zeros((BLOCK, width), np.float32)
+    """Add one block's p.T @ hidden and Σ p, where p = odds target_prob."""
+    right = _round_columns(hidden)
+    rounded, units = aligned(GROUP, BLOCK // 2).view(np.int16), np.empty(GROUP, np.float32)
+    left = Rounded(rounded.view(np.int32), units, units)
+    for first in range(0, len(odds), GROUP):
+        group, grads = odds[first : first + GROUP], grad_weight[first : first + GROUP]
+        for row in range(GROUP):
+            total = _TINY
+            for at in range(BLOCK):
+                total += group[row, at] * target_prob[at]
+            grad_bias[np.uint64(first + row)] += total
+            units[row] = total / LARGEST
+        for row in range(GROUP):
+            factor = np.float32(1) / units[row]
+            for at in range(BLOCK):
+                rounded[row, at] = nearest(group[row, at] * target_prob[at] * factor)
+        for row in range(0, GROUP, ROWS):
+            for tile in range(len(right.pairs)):
+                add_product(grads, left, right, row, tile)  # past a row's end, it adds zeros
+
+
+@fast_math_kernel
+def _round_columns(hidden: Array) -> Rounded:
+    """Those of one block, by tiles."""
+    width = hidden.shape[1]
+    padded = np.zeros((BLOCK, (width + COLUMNS - 1) // COLUMNS * COLUMNS), np.float32)
+    units = np.full(padded.shape[1], _TINY)
     for at in range(len(hidden)):
-        target_prob[at] = 1 / (1 + odds_sum[at])
         for column in range(width):
             padded[at, column] = hidden[at, column]
-            largest = max(largest, abs(hidden[at, column]))
-    by_event = aligned(BLOCK // 2, (width + COLUMNS - 1) // COLUMNS * COLUMNS)
-    scale = LARGEST / largest
-    for at in range(BLOCK // 2):
-        for column in range(width):
-            by_event[at, column] = pair(
-                padded[2 * at, column] * scale, padded[2 * at + 1, column] * scale
-            )
-    rounded, units = np.empty((ROWS, BLOCK), np.int16), np.empty(ROWS, np.float32)
-    pairs, dots = rounded.view(np.int32), aligned(ROWS, by_event.shape[1])
-    for first in range(0, len(odds), ROWS):
-        for row in range(ROWS):
-            word, total = np.uint64(first + row), _TINY
-            for at in range(BLOCK):
-                total += odds[word, at] * target_prob[at]
-            grad_bias[word] += total
-            units[row], factor = total / (LARGEST * scale), LARGEST / total
-            for at in range(BLOCK):
-                rounded[row, at] = np.int32(np.rint(odds[word, at] * target_prob[at] * factor))
-        for column in range(0, width, COLUMNS):
-            multiply(dots[:, column:], pairs, by_event[:, column:])
-        for row in range(ROWS):
-            word, unit = np.uint64(first + row), units[row]
-            for column in range(width):
-                grad_weight[word, column] += np.float32(dots[row, column]) * unit
+            units[column] = max(units[column], abs(hidden[at, column]) / LARGEST)
+    scale = np.empty_like(units)
+    for column in range(len(units)):
+        scale[column] = np.float32(1) / units[column]
+    tiles = empty_tiles(width, BLOCK // 2)
+    for tile in range(len(tiles)):
+        for at in range(BLOCK // 2):
+            for within in range(COLUMNS):
+                place = np.uint64(tile * COLUMNS + within)
+                low, high = padded[2 * at, place], padded[2 * at + 1, place]
+                tiles[tile, at, within] = pair(low * scale[place], high * scale[place])
+    return Rounded(tiles, units, units)

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats
-from lmduel._util.compiled import fast_math_kernel, processor_has
+from lmduel._util.compiled import fast_math_kernel, inlined, processor_has
 from lmduel._util.threads import over_spans
-from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, multiply
+from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, exp2_of_product
 
 BLOCK = 128  # events that meet the whole vocabulary together
 GROUP = 16 * ROWS  # words whose odds stay in the cache together
+WIDEST = 8192
 LARGEST = np.float32(32_000)
 LENGTH = np.float32(45_000)  # two vectors this long have a product that fits 32 bits
 _MOST_ERROR = 2e-3  # in one logit; events that might have more are left to floats
@@ -23,11 +24,14 @@ _LOG2_E = np.float32(math.log2(math.e))
 
 
 def pays_off(words: int, width: int) -> bool:
-    return processor_has("avx2") and words >= 2000 and 16 <= width <= 8192
+    return processor_has("avx2") and words >= 2000 and 16 <= width <= WIDEST
 
 
 class Rounded(NamedTuple):
-    """Vectors as pairs of 16-bit multiples of one unit each, and the bits each adds to a logit."""
+    """Vectors as pairs of 16-bit multiples of one unit each, and the bits each adds to a logit.
+
+    By rows, `pairs` is (vectors, pairs). By tiles, it is (tiles, pairs, COLUMNS).
+    """
 
     pairs: Array
     units: Array
@@ -75,34 +79,32 @@ def round_rows(matrix: Array, multiple: int) -> tuple[Array, Array]:
     return rounded.view(np.int32), units
 
 
+@inlined
+def empty_tiles(vectors: int, depth: int) -> Array:
+    tiles = (vectors + COLUMNS - 1) // COLUMNS
+    return aligned(tiles * depth, COLUMNS).reshape(tiles, depth, COLUMNS)
+
+
 @fast_math_kernel
 def round_events(hidden: Array, target_logit: Array) -> Rounded:
-    """Up to one block. The pairs of each tile's events lie side by side, a tile after a tile."""
+    """Up to one block, by tiles."""
     pairs, units = round_rows(hidden, BLOCK)
-    depth = pairs.shape[1]
-    tiles, bits = aligned(BLOCK // COLUMNS * depth, COLUMNS), np.zeros(BLOCK, np.float32)
+    tiles, bits = empty_tiles(BLOCK, pairs.shape[1]), np.zeros(BLOCK, np.float32)
     for event in range(len(hidden)):
         units[event] *= _LOG2_E
         bits[event] = -target_logit[event] * _LOG2_E
-        for k in range(depth):
-            tiles[event // COLUMNS * depth + k, event % COLUMNS] = pairs[event, k]
+        tile, column = divmod(np.uint64(event), np.uint64(COLUMNS))
+        for k in range(pairs.shape[1]):
+            tiles[tile, k, column] = pairs[event, k]
     return Rounded(tiles, units, bits)
 
 
 @fast_math_kernel
 def group_odds(events: Rounded, words: Rounded, first: int, odds: Array) -> None:
     """odds[word - first, event] = exp(logit - target_logit), for one group of words."""
-    (tiles, scales, shifts), (pairs, units, bits) = events, words
-    dots, depth = aligned(ROWS, BLOCK), pairs.shape[1]
-    for tile_row in range(0, GROUP, ROWS):
+    for row in range(0, GROUP, ROWS):
         for tile in range(BLOCK // COLUMNS):
-            one_tile = tiles[tile * depth : (tile + 1) * depth]
-            multiply(dots[:, tile * COLUMNS :], pairs[first + tile_row :], one_tile)
-        for row in range(ROWS):
-            unit, bias = units[first + tile_row + row], bits[first + tile_row + row]
-            for at in range(BLOCK):
-                logit = np.float32(dots[row, at]) * unit * scales[at] + bias + shifts[at]
-                odds[tile_row + row, at] = exp2(logit)
+            exp2_of_product(odds, words, events, first + row, tile, row)
 
 
 @fast_math_kernel

@@ -1,13 +1,18 @@
 """An embedding's update on the CPU, which visits only the rows that have a gradient."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel, kernel
+from lmduel._util.threads import over_spans
 from lmduel.neural.embedding import Embedding, EmbeddingOptimiser, RowGradients
 from lmduel.neural.schedule import BETA2, Step
+
+_WORTH_A_THREAD = 1 << 18  # weights
 
 
 class SparseRowOptimiser(EmbeddingOptimiser):
@@ -21,17 +26,20 @@ class SparseRowOptimiser(EmbeddingOptimiser):
 
     def update(self, gradients: RowGradients, step: Step) -> None:
         ids = np.concatenate([ids.numpy() for ids, _ in gradients])
-        _update(
-            self.embedding.weight.numpy(),
-            self.exp_avg_sq.numpy(),
-            self.last_step.numpy(),
-            ids,
-            *_chain(ids, self.slots),
+        firsts, following = _chain(ids, self.slots)
+        weight = self.embedding.weight.numpy()
+        tables = weight, self.exp_avg_sq.numpy(), self.last_step.numpy()
+        rest = (
             tuple(gradient.contiguous().numpy() for _, gradient in gradients),
             step.number if self.adaptive else 0,
             step.learning_rate / self.embedding.scale,
             self.embedding.epsilon,
         )
+
+        def work(low: int, high: int) -> None:
+            _update(*tables, ids, firsts[low:high], following, *rest)
+
+        over_spans(work, 0, len(firsts), math.ceil(_WORTH_A_THREAD / weight.shape[1]))
 
 
 @kernel

@@ -9,7 +9,7 @@ from torch import Tensor
 from lmduel._util.arrays import Array, Floats
 from lmduel.model import Model
 from lmduel.neural.embedding import OUTPUT_EPSILON, Embedding
-from lmduel.neural.kernels import fused_softmax
+from lmduel.neural.kernels import fused_softmax, integer_loss
 from lmduel.neural.kernels.blocked_loss import BlockedLoss
 from lmduel.neural.output.cross_entropy import sampled_cross_entropy
 from lmduel.neural.output.layer import OutputLayer
@@ -37,6 +37,14 @@ class Softmax(OutputLayer):
 
             if hidden.shape[1] <= gpu_loss.WIDEST:
                 return gpu_loss.FusedCrossEntropy.apply(hidden, self.vectors, self.bias, targets)
+        sizes = len(hidden), len(sample.words) if sample else self.words, hidden.shape[1]
+        if (
+            self.kernels == "fused"
+            and hidden.is_cpu
+            and not prior
+            and integer_loss.pays_off(*sizes)
+        ):
+            return integer_loss.IntegerLoss.apply(hidden, self.vectors, self.bias, targets, sample)
         words = sample.words if sample else torch.arange(self.words, device=hidden.device)
         target_logit, bias = self.target_logits(hidden, targets), self.bias(words)[:, 0]
         if sample:
