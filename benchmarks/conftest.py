@@ -38,6 +38,12 @@ def work(tmp_path_factory):
 
 
 @pytest.fixture
+def one_thread(monkeypatch):
+    """For a job whose peer has only one."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
 def timed(benchmark):
     """Name the job and who does it. With `tokens`, the ratio is of tokens per second."""
 

@@ -15,6 +15,7 @@ subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 LMDUEL = [sys.executable, "-m", "lmduel"]
+ON_ONE_THREAD = ["env", "OMP_NUM_THREADS=1", *LMDUEL]
 
 
 def peak_megabytes(line, stdin=os.devnull, **environment):

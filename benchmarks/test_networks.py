@@ -15,6 +15,8 @@ SHAPES = {
     "MLP9 on Brown": ("brown", {"n": 5, "h": 100, "m": 30, "direct": False}),
     "MLP1 on Brown": ("brown", {"n": 5, "h": 50, "m": 60, "direct": True}),
     "n=4, h=128, m=48 on Reuters": ("reuters", {"n": 4, "h": 128, "m": 48, "direct": False}),
+    # No kernel was tuned on this one.
+    "n=6, h=200, m=40 on PTB": ("ptb", {"n": 6, "h": 200, "m": 40, "direct": False}),
 }
 STOCK = {"plain": {"tuned": False}, "compiled": {"tuned": True}}
 if HAS_BFLOAT16:

@@ -2,7 +2,7 @@
 
 import pytest
 from build_kenlm import kenlm_programs
-from measuring import LMDUEL, generate, run_processes
+from measuring import LMDUEL, ON_ONE_THREAD, generate, run_processes
 
 import lmduel
 
@@ -40,7 +40,7 @@ def test_text_to_arpa(timed, texts, who):
 def test_text_to_perplexity(timed, texts, who):
     if who == "lmduel":
         first = [*LMDUEL, "train", "kn:n=5", texts / "train.txt", "--out", texts / "m.lm"]
-        then = [*LMDUEL, "score", texts / "m.lm"]
+        then = [*ON_ONE_THREAD, "score", texts / "m.lm"]
     else:
         first = lmplz(texts, "train.txt")
         then = [kenlm_programs() / "query", "-v", "summary", texts / "m.arpa"]
@@ -55,18 +55,18 @@ def loader(who):
 def time_scoring(job, who, path, lines):
     model = loader(who)(str(path))
     score = model.score if who == "lmduel" else lambda lines: sum(map(model.score, lines))
-    job.pedantic(score, [lines], rounds=20)
+    job.pedantic(score, [lines], rounds=30)
 
 
 @WHO
-def test_reading_arpa(timed, texts, who):
+def test_reading_arpa(timed, texts, one_thread, who):
     timed("Reading the large ARPA file", who).pedantic(
         loader(who), [str(texts / "train.arpa")], rounds=2
     )
 
 
 @WHO
-def test_scoring_with_the_large_model(timed, texts, who):
+def test_scoring_with_the_large_model(timed, texts, one_thread, who):
     held = (texts / "held.txt").read_text("utf-8").splitlines()
     time_scoring(
         timed("Scoring, large model", who, count_events(held)), who, texts / "train.arpa", held
@@ -81,7 +81,7 @@ def ptb(work):
 
 
 @WHO
-def test_scoring_with_the_ptb_model(timed, work, ptb, who):
+def test_scoring_with_the_ptb_model(timed, work, ptb, one_thread, who):
     time_scoring(
         timed("Scoring, PTB model", who, count_events(ptb["test"])),
         who,
@@ -91,7 +91,7 @@ def test_scoring_with_the_ptb_model(timed, work, ptb, who):
 
 
 @pytest.mark.parametrize("who", ["nltk.lm", "lmduel"])
-def test_fitting_beside_nltk(timed, ptb, who):
+def test_fitting_beside_nltk(timed, ptb, one_thread, who):
     from nltk.lm import KneserNeyInterpolated, preprocessing
 
     def theirs():

@@ -7,6 +7,7 @@ import itertools
 import math
 from concurrent.futures import wait
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,15 +15,13 @@ import stock_gpu
 import tiny_pretrained
 import torch
 from contenders import Contender, processes
+from our_training import new_trainer
 from stock_gpu import AUTOTUNE, Speedups
 from stock_torch import BATCH
 from test_training_loop import MODULES
 
 import lmduel
 from lmduel.evaluation import perplexity
-from lmduel.harness.specs.spec import parse
-from lmduel.model import Training
-from lmduel.neural.training import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -68,9 +67,9 @@ def with_keys(spec, keys):
 
 def our_epochs(spec, vocabulary, ids):
     """With their shuffling and uploads, but without validation, as the baselines' are."""
-    parsed, data = parse(with_keys(spec, f"batch={BATCH},epochs={ROUNDS + 3}")), Training(ids, ids)
-    network = parsed.model(vocabulary, parsed.settings).untrained(data).to("cuda")
-    trainer, epochs = Trainer(network, parsed.settings, data), itertools.count()
+    corpus = SimpleNamespace(vocabulary=vocabulary, train=ids, valid=ids)
+    trainer = new_trainer(with_keys(spec, f"batch={BATCH},epochs={ROUNDS + 3}"), corpus, "cuda")
+    epochs = itertools.count()
 
     def train():
         trainer.record.loss = 0.0

@@ -9,9 +9,9 @@ from functools import cache
 
 import numpy as np
 import pytest
+from stock_torch import HAS_BFLOAT16
 
 import lmduel
-from lmduel._util.compiled import processor_has
 
 GPT2_MODELS = ["distilbert/distilgpt2", "openai-community/gpt2"]
 MODELS = [*GPT2_MODELS, "HuggingFaceTB/SmolLM2-135M"]
@@ -19,7 +19,7 @@ CONTEXT, WINDOWS, ROUNDS = 1024, 4, 2
 TOKENS = CONTEXT * WINDOWS
 # For the GPT-2 models the first is the harness's default.
 HARNESS_SETTINGS = [("float32", 1), ("float32", WINDOWS)]
-if processor_has("avx512bf16"):  # elsewhere bfloat16 is emulated, and far slower
+if HAS_BFLOAT16:  # elsewhere bfloat16 is emulated, and far slower
     HARNESS_SETTINGS += [("bfloat16", 1), ("bfloat16", WINDOWS)]
 SENTENCES = [
     "The horse raced past the barn fell.",

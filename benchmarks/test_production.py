@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from build_kenlm import kenlm_programs
-from measuring import LMDUEL, generate, peak_megabytes, run_processes
+from measuring import LMDUEL, ON_ONE_THREAD, generate, peak_megabytes, run_processes
 
 import lmduel
 
@@ -96,7 +96,8 @@ def test_scoring_a_pipe(timed, texts, models, millions, who):
         file.writelines(
             [text] * int(times) + [text[: text.rfind("\n", 0, int(part * len(text))) + 1]]
         )
-    line = [*LMDUEL, "score"] if who == "lmduel" else [kenlm_programs() / "query", "-v", "summary"]
+    query = [kenlm_programs() / "query", "-v", "summary"]
+    line = [*ON_ONE_THREAD, "score"] if who == "lmduel" else query
     piped = ["sh", "-c", 'cat "$0" | "$@"', path, *line, models[who]]
     run_processes(timed(f"Scoring {millions}M piped tokens", who), piped, rounds=2)
 

@@ -1,6 +1,6 @@
 """Seconds to the validation perplexity that a stock sampled loop has after its three epochs.
 
-We try one epoch, then two, and so on. Neither side's compiling or validation is timed.
+We try two epochs, then three, then four. Neither side's compiling or validation is timed.
 """
 
 import functools
@@ -47,7 +47,7 @@ def test_the_stock_loop(timed, goals, family):
     job.extra_info["note"] = f"({goals[family]:.1f} in {STOCK_EPOCHS} epochs)"
 
 
-@pytest.mark.parametrize("epochs", range(1, STOCK_EPOCHS + 2))
+@pytest.mark.parametrize("epochs", [2, 3, 4])
 @pytest.mark.parametrize("family", RACES)
 def test_ours(timed, goals, family, epochs):
     if family not in goals:

@@ -118,7 +118,7 @@ def test_a_text_too_short_to_hold_any_out_is_not_learned_by_heart(family):
     words = " ".join(lines).split()
     train, new = ([" ".join(words[at : at + 20]) for at in some] for some in SHORT_AND_NEW)
     network, unigram = (lmduel.train(spec, train).score(new) for spec in (family, "kn:n=1"))
-    assert network.perplexity < 1.3 * unigram.perplexity
+    assert network.perplexity_in_vocab < 1.1 * unigram.perplexity_in_vocab
 
 
 def test_the_residual_network_beats_its_ngram(corpus):

@@ -12,7 +12,7 @@ from lmduel._util.threads import over_spans
 from lmduel.neural.embedding import Embedding, EmbeddingOptimiser, RowGradients
 from lmduel.neural.schedule import BETA2, Step
 
-_WORTH_A_THREAD = 1 << 18  # weights
+_WORTH_A_THREAD = 1 << 16  # weights
 
 
 class SparseRowOptimiser(EmbeddingOptimiser):
