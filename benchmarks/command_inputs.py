@@ -39,8 +39,9 @@ def write_inputs(folder, lines, tokens):
     for name in ("held", "tuning"):
         _write_lists(folder / name, _first(rest, held / HYPOTHESES))
     (folder / "mine.py").write_text(MODULE)
-    _write_pairs(folder / "pairs", tokens)
-    _write_domains(folder / "domains", tokens)
+    if DATA.exists():
+        _write_pairs(folder / "pairs", tokens)
+        _write_domains(folder / "domains", tokens)
 
 
 def _first(lines, tokens):

@@ -6,7 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from contenders import StockProcess
 from xopen import xopen
+
+import lmduel.neural  # noqa: F401  (its setting for OpenMP must come before torch)
 
 _timed = []
 
@@ -35,6 +38,12 @@ def work(tmp_path_factory):
     folder = tmp_path_factory.mktemp("work")
     os.environ["LMDUEL_CACHE"] = str(folder / "cache")
     return folder
+
+
+@pytest.fixture(scope="session")
+def stock_process():
+    yield (stock := StockProcess())
+    stock.process.shutdown()
 
 
 @pytest.fixture

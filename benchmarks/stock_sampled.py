@@ -1,7 +1,8 @@
 """A sampled-softmax loop as a careful user would write it in stock PyTorch: the baseline to beat.
 
 It trains the layers of one of our networks, which are plain torch, from the same initial weights
-and on the same batches. It is compiled, and uses bfloat16 where the processor has it.
+and on the same batches. It is compiled, apart from nn.LSTM, which torch leaves to oneDNN, and uses
+bfloat16 where the processor has it.
 """
 
 import copy
@@ -51,7 +52,7 @@ def _stock_embedding(ours):
 
 
 def sampled_loop(trainer, learning_rate, weight_decay):
-    """A function that trains `trainer`'s network for its epochs. Compiling is done before it."""
+    """A function that trains `trainer`'s network and gives its weights. It is compiled already."""
     network, ids, length = trainer.network, trainer.data.train, trainer.length
     weights = torch.from_numpy(np.bincount(ids, minlength=len(network.vocabulary)) + 0.5) ** 0.75
     draw_probs = (weights / weights.sum()).float()
@@ -87,6 +88,7 @@ def sampled_loop(trainer, learning_rate, weight_decay):
                 optimizer.step()
                 schedule.step()
         loss.copy_to(network)
+        return network.state_dict()
 
     train(steps=8)
     return train

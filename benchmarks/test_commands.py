@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from command_inputs import write_inputs
+from command_inputs import DATA, write_inputs
 from measuring import LMDUEL, peak_megabytes, run_processes
 
 import lmduel
@@ -68,10 +68,13 @@ def measure(timed, size, tmp_path):
             empty = {"NUMBA_CACHE_DIR": str(tmp_path), "LMDUEL_CACHE": str(tmp_path)}
             peak_megabytes([*LMDUEL, *line], **empty)
             notes.append(f"cold {time.perf_counter() - began:.2f} s")
+        warm_ups = int(size == "tiny")  # for what `_compiled` does not reach
         if line:
+            if warm_ups and name not in ("run", "baseline", "history add"):  # which leave traces
+                peak_megabytes([*LMDUEL, *line])
             run_processes(job, [*LMDUEL, *line])
         else:
-            job.pedantic(call)
+            job.pedantic(call, warmup_rounds=warm_ups)
         if line and call and (size == "tiny" or job.stats.stats.min < LONG):
             began = time.perf_counter()
             call()
@@ -129,6 +132,8 @@ RUN = ["run", "text.txt", "--out=run", *(f"--model={row}" for row in ROWS)]
 LISTS, TUNING = ("held.nbest", "held.ref"), ("tuning.nbest", "tuning.ref")
 WITH_LISTS = ["--nbest-valid", *TUNING, "--nbest-test", *LISTS]
 TRANSLATORS = ["phrase:rounds=1", "phrase:rounds=1+seq2seq:attention=yes,epochs=1"]
+OF_THE_TASKS = {"run translation", "export a translator", "translate"}
+OF_THE_TASKS |= {"run sentiment", "export a classifier", "classify"}
 OTHERS = {
     "help": (["--help"], None),
     "corpora": (
@@ -183,11 +188,11 @@ OTHERS = {
     "neighbors": (["neighbors", "n.lm", "the"], lambda: lmduel.load("n.lm").neighbors("the")),
     "curve": (
         ["curve", "text.txt", "--model=kn", "--no-cache"],
-        lambda: lmduel.learning_curve("text.txt", models=["kn"]),
+        lambda: lmduel.learning_curve("text.txt", models=["kn"], cache=False),
     ),
     "transfer": (
         ["transfer", "text.txt", "other.txt", "--model=kn", "--no-cache"],
-        lambda: lmduel.transfer(["text.txt", "other.txt"], models=["kn"]),
+        lambda: lmduel.transfer(["text.txt", "other.txt"], models=["kn"], cache=False),
     ),
     "train in 300 MB": (
         ["train", "kn:n=5", "text.txt", "other.txt", "--memory=300M", "--out=m.arpa"],
@@ -222,7 +227,12 @@ OTHERS = {
     "run, lines alone, with n-best lists": (
         [*RUN[:2], "--out=lists", "--model=kn", "--lines-alone", "--no-cache", *WITH_LISTS],
         lambda: lmduel.run(
-            "text.txt", models=["kn"], lines_alone=True, nbest_valid=TUNING, nbest_test=LISTS
+            "text.txt",
+            models=["kn"],
+            lines_alone=True,
+            cache=False,
+            nbest_valid=TUNING,
+            nbest_test=LISTS,
         ),
     ),
     "run translation": task_run("pairs", *TRANSLATORS, pair="en-fr"),
@@ -249,4 +259,6 @@ OTHERS = {
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_commands(measure, name):
+    if name in OF_THE_TASKS and not DATA.exists():
+        pytest.skip("needs the tasks' corpora under $LMDUEL_DATA")
     measure(name, *OTHERS[name], cold=name in COLD)

@@ -1,6 +1,7 @@
 """The NPLM's exact training and scoring beside the best stock PyTorch, on the same text."""
 
 import time
+from functools import partial
 
 import pytest
 import stock_torch
@@ -31,6 +32,17 @@ def stock(shape, split, tokens):
     return stock_torch.StockNPLM(words, **keys), stock_torch.examples(ids, words, keys["n"])
 
 
+def stock_training(shape, tokens, how):
+    network, examples = stock(shape, "train", tokens)
+    return partial(stock_torch.trainer(network, **how), *examples)
+
+
+def stock_scoring(shape, batch, how):
+    network, examples = stock(shape, "valid", SCORED)
+    score = stock_torch.scorer(network, batch, **how)
+    return lambda: score(*examples).sum().item()
+
+
 def ours(shape, softmax, corpus=None):
     keys = ",".join(f"{key}={value}" for key, value in SHAPES[shape][1].items())
     spec = f"nplm:{keys},softmax={softmax},batch={BATCH},recipe=adam"  # as the stock
@@ -47,11 +59,10 @@ def measure(job, work, *arguments):
 
 @pytest.mark.parametrize("who", [*STOCK, "lmduel"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_exact_training(timed, shape, who):
+def test_exact_training(timed, stock_process, shape, who):
     job = timed(f"Exact training, {shape}", who, STEPS * BATCH)
     if who in STOCK:
-        network, examples = stock(shape, "train", STEPS * BATCH)
-        measure(job, stock_torch.trainer(network, **STOCK[who]), *examples)
+        measure(job, stock_process.prepare(stock_training, shape, STEPS * BATCH, STOCK[who]))
     else:
         trainer = ours(shape, "exact")
         measure(job, trainer.train_block, trainer.batches(0)[:STEPS])
@@ -62,11 +73,10 @@ SCORERS = [(who, batch) for who in STOCK for batch in (128, 256)]
 
 @pytest.mark.parametrize(("who", "batch"), [*SCORERS, ("lmduel", None)])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_scoring(timed, shape, who, batch):
+def test_scoring(timed, stock_process, shape, who, batch):
     job = timed(f"Scoring, {shape}", f"{who}, batch {batch}" if batch else who, SCORED)
     if batch:
-        network, examples = stock(shape, "valid", SCORED)
-        measure(job, stock_torch.scorer(network, batch, **STOCK[who]), *examples)
+        measure(job, stock_process.prepare(stock_scoring, shape, batch, STOCK[who]))
     else:
         trainer = ours(shape, "sampled")
         trainer.train_block(trainer.batches(0)[:96])  # so that the weights are of a real size
@@ -74,17 +84,17 @@ def test_scoring(timed, shape, who, batch):
 
 
 @pytest.mark.parametrize("who", ["a plain epoch of MLP9", "lmduel, the whole suite"])
-def test_the_paper_suite(timed, tmp_path, who):
+def test_the_paper_suite(timed, stock_process, tmp_path, who):
     """The suite is a whole process with an empty cache."""
     tokens = len(load_corpus("brown").train)
     job = timed("The paper suite", who)
     if who.startswith("lmduel"):
         line = [*LMDUEL, "run", "--suite=paper", "--out", tmp_path / "run"]
-        lmduel.run("sotu", models=["nplm:epochs=1+jm", "class:c=9"], cache=False)  # compiles
+        models = ["nplm:epochs=1+jm", "class:c=9", "katz"]
+        lmduel.run("sotu", models=models, cache=False)  # compiles
         run_processes(job, line, LMDUEL_CACHE=str(tmp_path / "cache"))
     else:
-        network, examples = stock("MLP9 on Brown", "train", tokens)
-        job.pedantic(stock_torch.trainer(network, tuned=False), examples)
+        job.pedantic(stock_process.prepare(stock_training, "MLP9 on Brown", tokens, STOCK["plain"]))
 
 
 def test_training_with_every_word_of_the_large_text(timed, lines):

@@ -37,12 +37,22 @@ def goals():
     return {}
 
 
+def stock_trainer(family):
+    return new_trainer(f"{family}:epochs={STOCK_EPOCHS}", load_corpus(RACES[family][0]))
+
+
+def stock_training(family):
+    return sampled_loop(stock_trainer(family), *RACES[family][1:])
+
+
 @pytest.mark.parametrize("family", RACES)
-def test_the_stock_loop(timed, goals, family):
-    corpus, *rates = RACES[family]
-    trainer = new_trainer(f"{family}:epochs={STOCK_EPOCHS}", load_corpus(corpus))
-    job = timed(f"To one perplexity, {family} on {corpus}", "stock, compiled")
-    job.pedantic(sampled_loop(trainer, *rates))
+def test_the_stock_loop(timed, stock_process, goals, family):
+    job = timed(f"To one perplexity, {family} on {RACES[family][0]}", "stock, compiled")
+    weights, trainer = (
+        job.pedantic(stock_process.prepare(stock_training, family)),
+        stock_trainer(family),
+    )
+    trainer.network.load_state_dict(weights)
     goals[family] = valid_perplexity(trainer)
     job.extra_info["note"] = f"({goals[family]:.1f} in {STOCK_EPOCHS} epochs)"
 

@@ -212,6 +212,10 @@ class Model(Fittable["Model"]):
     def state_after(self, history: Ids) -> Hashable:
         return self.relevant_history(history).astype(np.int32).tobytes()
 
+    def state_following(self, state: Any, word: int) -> Hashable:
+        """Without the word's score, which can cost a whole distribution."""
+        return self.state_after(np.append(np.frombuffer(state, np.int32), word))
+
     def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         """The log-probability of each word in its state, and the states after them."""
         pairs = list(zip(states, words, strict=True))

@@ -106,6 +106,16 @@ def test_states_are_equal_where_the_future_is(spec):
     assert len({state("b0"), state("b0"), state("d0")}) == 2
 
 
+@pytest.mark.parametrize("spec", SPECS)
+def test_sampling_reaches_the_states_that_scoring_does(spec):
+    model = model_of(spec).model
+    state = model.decoder_start()
+    for word in model.vocabulary.encode(HELD[-2:]).tolist():
+        unscored = model.state_following(state, word)
+        _, state = model.decoder_advance_one(state, word)
+        assert unscored == state
+
+
 @pytest.mark.parametrize("state", [-1, 10**9])
 def test_a_state_from_elsewhere_is_refused(state):
     for arguments in ((state, "b0"), ([state], ["b0"])):

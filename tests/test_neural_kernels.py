@@ -142,7 +142,7 @@ def loss_and_gradients(layer, kernels, hidden, targets, sample):
 
 @pytest.mark.parametrize("threads", ["1", "3"])
 @pytest.mark.parametrize("is_sampled", [False, True])
-@pytest.mark.parametrize(("events", "width"), [(64, 16), (300, 33), (513, 101)])
+@pytest.mark.parametrize(("events", "width"), [(128, 16), (300, 33), (513, 101)])
 def test_the_integer_loss_and_its_gradients(monkeypatch, events, width, is_sampled, threads):
     """Most edges are ragged, and the table has a row for <s> and a pending weight decay."""
     if not integer_loss.pays_off(events, 401, width):
@@ -161,12 +161,14 @@ def test_the_integer_loss_and_its_gradients(monkeypatch, events, width, is_sampl
 
 
 @pytest.mark.parametrize("events", [3, 200])
-@pytest.mark.parametrize("value", [torch.inf, torch.nan])
-def test_no_kernel_hides_a_diverged_logit(events, value):
-    layer = Softmax(2000, Embedding(2000, 16))
-    layer.bias.weight[1] = value
-    given = torch.randn(events, 16), torch.arange(events), None
-    assert loss_and_gradients(layer, "fused", *given)[0].isnan()
+@pytest.mark.parametrize(("word", "value"), [(1, torch.inf), (1, torch.nan), (1999, torch.nan)])
+def test_no_kernel_hides_a_diverged_logit(events, word, value):
+    """Word 1 is a target, and word 1999 is not."""
+    layer = Softmax(2000, Embedding(2000, 16)).eval()
+    layer.bias.weight[word] = value
+    hidden, targets = torch.randn(events, 16), torch.arange(events)
+    assert np.isnan(layer.scorer(events)(hidden, targets)).any()
+    assert loss_and_gradients(layer, "fused", hidden, targets, None)[0].isnan()
 
 
 def test_with_every_word_a_candidate_the_sampled_loss_is_the_cross_entropy():

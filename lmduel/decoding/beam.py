@@ -64,7 +64,7 @@ def likeliest_continuations(model: Model, state: Hashable, length: int, width: i
     def extend(parents: Array, words: Array | None) -> tuple[Array, Array]:
         if words is not None:
             pairs = zip(parents.tolist(), words.tolist(), strict=True)
-            states[:] = [model.decoder_advance_one(states[at], word)[1] for at, word in pairs]
+            states[:] = [model.state_following(states[at], word) for at, word in pairs]
         likeliest, probs = [], []
         for one in states:
             distribution = known_word_probs(model, one)

@@ -30,7 +30,7 @@ def draw(
     drawn: list[int] = []
     for _ in range(length):
         if drawn:
-            _, state = model.decoder_advance_one(state, drawn[-1])
+            state = model.state_following(state, drawn[-1])
         probs = known_word_probs(model, state)
         word = int(probs.argmax())
         if temperature:

@@ -60,6 +60,12 @@ class Combination(Model):
         states = (part.state_after(self.as_parts_see(history)) for part in self.parts)
         return self._recent(history).tobytes(), *states
 
+    def state_following(self, state: Any, word: int) -> Hashable:
+        words = np.array([word], np.int32)
+        own = self._recent(np.append(np.frombuffer(state[0], np.int32), words)).tobytes()
+        seen, pairs = int(self.as_parts_see(words)[0]), zip(self.parts, state[1:], strict=True)
+        return own, *(part.state_following(one, seen) for part, one in pairs)
+
     def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         recent = [np.frombuffer(state[0], np.int32) for state in states]
         steps = [

@@ -24,15 +24,15 @@ class RecurrentModel(NeuralModel):
     def state_after(self, history: Ids) -> Carried:
         return self._read(history.astype(np.int32), 0, [])
 
+    def state_following(self, state: Any, word: int) -> Carried:
+        history = np.append(np.frombuffer(state.history, np.int32), np.int32(word))
+        return self._read(history, len(history), state.hidden_state)
+
     def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         if not len(words):
             return np.empty(0), as_states([])
         scores = self.network.log_probs_after([state.features for state in states], words)
-        after = []
-        for state, word in zip(states, words, strict=True):
-            history = np.append(np.frombuffer(state.history, np.int32), word)
-            after.append(self._read(history, len(history), state.hidden_state))
-        return scores, as_states(after)
+        return scores, as_states(map(self.state_following, states, words))
 
     def distribution_at(self, state: Any) -> Floats:
         return self.network.distribution_after(state.features)

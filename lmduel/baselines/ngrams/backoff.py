@@ -98,6 +98,9 @@ class BackoffModel(NgramModel):
     def state_after(self, history: Ids) -> int:
         return step_through(*self.stepping_tables, self._after_bos, history.astype(np.int32))
 
+    def state_following(self, state: Any, word: int) -> int:
+        return self.decoder_advance_one(state, word)[1]
+
     def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         nodes, words = np.ascontiguousarray(states, np.int32), np.ascontiguousarray(words, np.int32)
         scores, after = np.empty(len(words)), np.empty(len(words), np.int32)

@@ -14,7 +14,7 @@ from lmduel.neural.kernels.fused_softmax import BLOCK, GROUP, WIDEST, round_word
 
 def pays_off(events: int, candidates: int, width: int) -> bool:
     """Even where bfloat16 is native, since these logits never leave the cache."""
-    fills_tiles = events >= BLOCK // 2 and candidates >= 4 * GROUP and 16 <= width <= WIDEST
+    fills_tiles = events >= BLOCK and candidates >= 4 * GROUP and 16 <= width <= WIDEST
     return fills_tiles and processor_has("avx2")
 
 

@@ -180,11 +180,11 @@ def _exp2(builder: Any, values: list[Any]) -> list[Any]:
     def constant(of: Any, value: float) -> Any:
         return of([of.element(value)] * _LANES if is_vector else value)
 
-    def bounded(value: Any, comparison: str, bound: float) -> Any:
+    def bounded(value: Any, beyond: str, bound: float) -> Any:
         limit = constant(kind, bound)
-        return builder.select(builder.fcmp_ordered(comparison, value, limit), value, limit)
+        return builder.select(builder.fcmp_ordered(beyond, value, limit), limit, value)
 
-    values = [bounded(bounded(value, ">", -60.0), "<", 110.0) for value in values]
+    values = [bounded(bounded(value, "<", -60.0), ">", 110.0) for value in values]
     rounder = constant(kind, float(_ROUNDER))
     shifted = [builder.fadd(value, rounder) for value in values]
     wholes = [builder.bitcast(one, integers) for one in shifted]  # in the low bits
@@ -197,11 +197,10 @@ def _exp2(builder: Any, values: list[Any]) -> list[Any]:
     for term in _EXP2_TERMS[1:]:
         pairs = zip(powers, rests, strict=True)
         powers = [_add(builder, _times(builder, *both), constant(kind, term)) for both in pairs]
-    exponents = [builder.shl(whole, constant(integers, 23)) for whole in wholes]
-    return [
-        builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), kind)
-        for power, exponent in zip(powers, exponents, strict=True)
-    ]
+    # A product, since adding to the exponent's bits could turn NaN into a number.
+    exponents = [builder.add(whole, constant(integers, 127)) for whole in wholes]
+    factors = [builder.bitcast(builder.shl(one, constant(integers, 23)), kind) for one in exponents]
+    return [_times(builder, *both) for both in zip(powers, factors, strict=True)]
 
 
 def _add(builder: Any, one: Any, other: Any) -> Any:
