@@ -3,10 +3,11 @@
 import os
 import random
 from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from contenders import StockProcess
+from turns import Worker, in_rounds, in_slices
 from xopen import xopen
 
 import lmduel.neural  # noqa: F401  (its setting for OpenMP must come before torch)
@@ -40,10 +41,11 @@ def work(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def stock_process():
-    yield (stock := StockProcess())
-    stock.process.shutdown()
+@pytest.fixture
+def worker():
+    """Starts processes, which end with the test."""
+    with ExitStack() as stack:
+        yield lambda is_stock: stack.enter_context(Worker(is_stock))
 
 
 @pytest.fixture
@@ -65,10 +67,29 @@ def timed(benchmark):
     return name
 
 
+@pytest.fixture
+def duel(timed):
+    """Time all sides of a job in turns. It gives what is printed of each, to add notes to."""
+
+    def run(job, sides, tokens=None, rounds=None):
+        """Without `rounds`, each side is a worker's one long call, and the seconds of its turn."""
+        benchmark = timed(job, "all sides")
+        seconds = benchmark.pedantic(
+            lambda: in_rounds(sides, rounds) if rounds else in_slices(sides)
+        )
+        found = {who: {"who": who, "tokens": tokens, "seconds": seconds[who]} for who in sides}
+        benchmark.extra_info["sides"] = found
+        return found
+
+    return run
+
+
 def pytest_terminal_summary(terminalreporter):
     jobs = defaultdict(list)
     for one in _timed:
-        if one.stats:
+        if sides := one.extra_info.get("sides"):
+            jobs[one.group] += [(facts["seconds"], facts) for facts in sides.values()]
+        elif one.stats:
             jobs[one.group].append((one.stats.stats.min, one.extra_info))
     terminalreporter.section("speed, as a ratio to the fastest peer")
     for job, entries in jobs.items():
@@ -79,7 +100,7 @@ def pytest_terminal_summary(terminalreporter):
             (cost for cost, is_ours in zip(costs, ours, strict=True) if not is_ours), default=0
         )
         for (seconds, facts), cost in zip(entries, costs, strict=True):
-            cells = [f"  {facts['who']:<38}{seconds:8.2f} s"]
+            cells = [f"  {facts['who']:<38}{seconds:9.3f} s"]
             cells += [f"{1 / cost:12,.0f} tokens/s"] * bool(facts["tokens"])
             cells += [f"{facts.get('peak_mb', 0):7,.0f} MB"] * ("peak_mb" in facts)
             cells += [f"{peer / cost:7.2f}x"] * bool(peer and not facts.get("fell_short"))

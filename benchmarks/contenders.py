@@ -1,19 +1,14 @@
-"""Work that is kept ready in a process of its own, to be timed from here."""
+"""Work that is kept ready in a process of its own: all compile at once, and are timed in turn."""
 
-import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from unittest.mock import patch
 
 _work = None
 
 
 class Contender:
-    """`make(*arguments)` gives a function that waits for the GPU, and how many tokens it takes.
-
-    All contenders compile at once.
-    """
+    """`make(*arguments)` gives a function that waits for the GPU, and how many tokens it takes."""
 
     def __init__(self, make, *arguments):
         self.process = processes(1)
@@ -21,20 +16,6 @@ class Contender:
 
     def run(self):
         return self.process.submit(_run).result()
-
-
-class StockProcess:
-    """Its idle threads spin for as long as in stock PyTorch, which lmduel shortens for itself."""
-
-    def __init__(self):
-        self.process = processes(1)
-        with patch.dict(os.environ, GOMP_SPINCOUNT="300000"):  # OpenMP's default
-            self.process.submit(int).result()
-
-    def prepare(self, make, *arguments):
-        """`make(*arguments)` gives a function there, and this gives one that calls it."""
-        self.process.submit(_keep, make, arguments).result()
-        return lambda: self.process.submit(_run).result()
 
 
 def processes(count):
@@ -49,11 +30,6 @@ def _prepare(make, arguments):
     _work()
     _work()
     return tokens, time.perf_counter() - began
-
-
-def _keep(make, arguments):
-    global _work
-    _work = make(*arguments)
 
 
 def _run():

@@ -1,15 +1,13 @@
 """A sampled-softmax loop as a careful user would write it in stock PyTorch: the baseline to beat.
 
 It trains the layers of one of our networks, which are plain torch, from the same initial weights
-and on the same batches. It is compiled, apart from nn.LSTM, which torch leaves to oneDNN, and uses
-bfloat16 where the processor has it.
+and on the same batches. It is compiled, apart from nn.LSTM, which torch leaves to oneDNN.
 """
 
 import copy
 
 import numpy as np
 import torch
-from stock_torch import HAS_BFLOAT16
 from torch import nn
 from torch.nn import functional
 
@@ -51,7 +49,7 @@ def _stock_embedding(ours):
     return nn.Embedding.from_pretrained(ours.weight.clone(), freeze=False)
 
 
-def sampled_loop(trainer, learning_rate, weight_decay):
+def sampled_loop(trainer, learning_rate, weight_decay, bf16=False):
     """A function that trains `trainer`'s network and gives its weights. It is compiled already."""
     network, ids, length = trainer.network, trainer.data.train, trainer.length
     weights = torch.from_numpy(np.bincount(ids, minlength=len(network.vocabulary)) + 0.5) ** 0.75
@@ -66,6 +64,7 @@ def sampled_loop(trainer, learning_rate, weight_decay):
         return min(1, (step + 1) / WARM_UP_STEPS) * (1 - step / trainer.steps)
 
     def train(steps=None):
+        torch.manual_seed(0)
         loss.load_state_dict(initial)
         groups = [{"params": matrices}, {"params": vectors, "weight_decay": 0}]
         optimizer = torch.optim.AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
@@ -79,7 +78,7 @@ def sampled_loop(trainer, learning_rate, weight_decay):
             batches = zip(windows, targets.long(), drawn.view(len(starts), -1), strict=True)
             for step, batch in enumerate(batches):
                 # A hidden state changes shape in the first steps, which are not worth compiling.
-                with torch.autocast("cpu", enabled=HAS_BFLOAT16):
+                with torch.autocast("cpu", enabled=bf16):
                     mean = compiled(*batch) if step > 2 else loss(*batch)
                 optimizer.zero_grad()
                 mean.backward()

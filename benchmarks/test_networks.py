@@ -1,12 +1,10 @@
 """The NPLM's exact training and scoring beside the best stock PyTorch, on the same text."""
 
-import time
 from functools import partial
 
 import pytest
 import stock_torch
-import torch
-from measuring import LMDUEL, run_processes
+from measuring import LMDUEL, peak_megabytes
 from our_training import load_corpus, new_trainer
 from stock_torch import BATCH, HAS_BFLOAT16
 
@@ -22,12 +20,11 @@ SHAPES = {
 STOCK = {"plain": {"tuned": False}, "compiled": {"tuned": True}}
 if HAS_BFLOAT16:
     STOCK["compiled bf16"] = {"tuned": True, "bf16": True}
-STEPS, SCORED = 8, 16_384
+STEPS, SCORED, ROUNDS = 4, 8192, 9
 
 
 def stock(shape, split, tokens):
     corpus, keys = load_corpus(SHAPES[shape][0]), SHAPES[shape][1]
-    torch.compiler.reset()
     ids, words = getattr(corpus, split)[:tokens], len(corpus.vocabulary)
     return stock_torch.StockNPLM(words, **keys), stock_torch.examples(ids, words, keys["n"])
 
@@ -49,52 +46,41 @@ def ours(shape, softmax, corpus=None):
     return new_trainer(spec, corpus or load_corpus(SHAPES[shape][0]))
 
 
-def measure(job, work, *arguments):
-    began = time.perf_counter()
-    work(*arguments)
-    first = time.perf_counter() - began
-    job.pedantic(work, arguments, rounds=3)
-    job.extra_info["note"] = f"(+{max(first - job.stats.stats.min, 0):.0f} s the first time)"
-
-
-@pytest.mark.parametrize("who", [*STOCK, "lmduel"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_exact_training(timed, stock_process, shape, who):
-    job = timed(f"Exact training, {shape}", who, STEPS * BATCH)
-    if who in STOCK:
-        measure(job, stock_process.prepare(stock_training, shape, STEPS * BATCH, STOCK[who]))
-    else:
-        trainer = ours(shape, "exact")
-        measure(job, trainer.train_block, trainer.batches(0)[:STEPS])
+def test_exact_training(duel, worker, shape):
+    peer, trainer = worker(is_stock=True), ours(shape, "exact")
+    sides = {who: peer.prepare(stock_training, shape, STEPS * BATCH, STOCK[who]) for who in STOCK}
+    sides["lmduel"] = partial(trainer.train_block, trainer.batches(0)[:STEPS])
+    duel(f"Exact training, {shape}", sides, STEPS * BATCH, ROUNDS)
 
 
-SCORERS = [(who, batch) for who in STOCK for batch in (128, 256)]
-
-
-@pytest.mark.parametrize(("who", "batch"), [*SCORERS, ("lmduel", None)])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_scoring(timed, stock_process, shape, who, batch):
-    job = timed(f"Scoring, {shape}", f"{who}, batch {batch}" if batch else who, SCORED)
-    if batch:
-        measure(job, stock_process.prepare(stock_scoring, shape, batch, STOCK[who]))
-    else:
-        trainer = ours(shape, "sampled")
-        trainer.train_block(trainer.batches(0)[:96])  # so that the weights are of a real size
-        measure(job, trainer.network.log_probs, trainer.data.valid[:SCORED])
+def test_scoring(duel, worker, shape):
+    peer, trainer = worker(is_stock=True), ours(shape, "sampled")
+    sides = {
+        f"{who}, batch {batch}": peer.prepare(stock_scoring, shape, batch, how)
+        for who, how in STOCK.items()
+        for batch in (128, 256)
+    }
+    trainer.train_block(trainer.batches(0)[:96])  # so that the weights are of a real size
+    sides["lmduel"] = partial(trainer.network.log_probs, trainer.data.valid[:SCORED])
+    duel(f"Scoring, {shape}", sides, SCORED, ROUNDS)
 
 
-@pytest.mark.parametrize("who", ["a plain epoch of MLP9", "lmduel, the whole suite"])
-def test_the_paper_suite(timed, stock_process, tmp_path, who):
-    """The suite is a whole process with an empty cache."""
+def paper_suite(folder):
+    """A whole process with an empty cache."""
+    models = ["nplm:epochs=1+jm", "class:c=9", "katz"]
+    lmduel.run("sotu", models=models, cache=False)  # compiles
+    line = [*LMDUEL, "run", "--suite=paper", "--out", folder / "run"]
+    return partial(peak_megabytes, line, LMDUEL_CACHE=str(folder / "cache"))
+
+
+def test_the_paper_suite(duel, worker, tmp_path):
     tokens = len(load_corpus("brown").train)
-    job = timed("The paper suite", who)
-    if who.startswith("lmduel"):
-        line = [*LMDUEL, "run", "--suite=paper", "--out", tmp_path / "run"]
-        models = ["nplm:epochs=1+jm", "class:c=9", "katz"]
-        lmduel.run("sotu", models=models, cache=False)  # compiles
-        run_processes(job, line, LMDUEL_CACHE=str(tmp_path / "cache"))
-    else:
-        job.pedantic(stock_process.prepare(stock_training, "MLP9 on Brown", tokens, STOCK["plain"]))
+    epoch = worker(is_stock=True).prepare(stock_training, "MLP9 on Brown", tokens, STOCK["plain"])
+    suite = worker(is_stock=False).prepare(paper_suite, tmp_path)
+    sides = {"a plain epoch of MLP9": (epoch, 1), "lmduel, the whole suite": (suite, 1)}
+    duel("The paper suite", sides)["lmduel, the whole suite"]["peak_mb"] = suite.result
 
 
 def test_training_with_every_word_of_the_large_text(timed, lines):
@@ -102,4 +88,4 @@ def test_training_with_every_word_of_the_large_text(timed, lines):
     trainer, words = ours("MLP9 on Brown", "sampled", corpus), len(corpus.vocabulary)
     job = timed("Sampled training, MLP9 on the large text", f"lmduel, {words:,} words", 96 * BATCH)
     batches = iter(trainer.batches(0)[: 4 * 96].reshape(4, 96, -1))
-    measure(job, lambda: trainer.train_block(next(batches)))
+    job.pedantic(lambda: trainer.train_block(next(batches)), rounds=3, warmup_rounds=1)

@@ -48,29 +48,21 @@ def test_text_to_perplexity(timed, texts, who):
     run_processes(job, first, then, rounds=2, stdin=texts / "held.txt")
 
 
-def loader(who):
-    return lmduel.load if who == "lmduel" else pytest.importorskip("kenlm").Model
+def scoring_duel(duel, job, path, lines):
+    ours, theirs = lmduel.load(path), pytest.importorskip("kenlm").Model(str(path))
+    sides = {"KenLM": lambda: sum(map(theirs.score, lines)), "lmduel": lambda: ours.score(lines)}
+    duel(job, sides, count_events(lines), rounds=60)
 
 
-def time_scoring(job, who, path, lines):
-    model = loader(who)(str(path))
-    score = model.score if who == "lmduel" else lambda lines: sum(map(model.score, lines))
-    job.pedantic(score, [lines], rounds=30)
+def test_reading_arpa(duel, texts, one_thread):
+    path, kenlm = str(texts / "train.arpa"), pytest.importorskip("kenlm")
+    sides = {"KenLM": lambda: kenlm.Model(path), "lmduel": lambda: lmduel.load(path)}
+    duel("Reading the large ARPA file", sides, rounds=2)
 
 
-@WHO
-def test_reading_arpa(timed, texts, one_thread, who):
-    timed("Reading the large ARPA file", who).pedantic(
-        loader(who), [str(texts / "train.arpa")], rounds=2
-    )
-
-
-@WHO
-def test_scoring_with_the_large_model(timed, texts, one_thread, who):
+def test_scoring_with_the_large_model(duel, texts, one_thread):
     held = (texts / "held.txt").read_text("utf-8").splitlines()
-    time_scoring(
-        timed("Scoring, large model", who, count_events(held)), who, texts / "train.arpa", held
-    )
+    scoring_duel(duel, "Scoring, large model", texts / "train.arpa", held)
 
 
 @pytest.fixture(scope="module")
@@ -80,14 +72,8 @@ def ptb(work):
     return {s: (work / f"ptb/{s}.txt").read_text("utf-8").splitlines() for s in ("train", "test")}
 
 
-@WHO
-def test_scoring_with_the_ptb_model(timed, work, ptb, one_thread, who):
-    time_scoring(
-        timed("Scoring, PTB model", who, count_events(ptb["test"])),
-        who,
-        work / "ptb.arpa",
-        ptb["test"],
-    )
+def test_scoring_with_the_ptb_model(duel, work, ptb, one_thread):
+    scoring_duel(duel, "Scoring, PTB model", work / "ptb.arpa", ptb["test"])
 
 
 @pytest.mark.parametrize("who", ["nltk.lm", "lmduel"])

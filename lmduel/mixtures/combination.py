@@ -61,10 +61,16 @@ class Combination(Model):
         return self._recent(history).tobytes(), *states
 
     def state_following(self, state: Any, word: int) -> Hashable:
-        words = np.array([word], np.int32)
-        own = self._recent(np.append(np.frombuffer(state[0], np.int32), words)).tobytes()
-        seen, pairs = int(self.as_parts_see(words)[0]), zip(self.parts, state[1:], strict=True)
-        return own, *(part.state_following(one, seen) for part, one in pairs)
+        (seen,) = self.as_parts_see(np.array([word], np.int32)).tolist()
+        pairs = zip(self.parts, state[1:], strict=True)
+        return self._own_state(state, word), *(
+            part.state_following(one, seen) for part, one in pairs
+        )
+
+    def _own_state(self, state: Any, word: int) -> bytes:
+        if not self.context_length:
+            return b""
+        return self._recent(np.append(np.frombuffer(state[0], np.int32), word)).tobytes()
 
     def decoder_advance(self, states: States, words: Ids) -> tuple[Floats, Array]:
         recent = [np.frombuffer(state[0], np.int32) for state in states]
@@ -72,11 +78,7 @@ class Combination(Model):
             part.decoder_advance(as_states(state[at] for state in states), self.as_parts_see(words))
             for at, part in enumerate(self.parts, 1)
         ]
-        own = [b""] * len(words)
-        if self.context_length:
-            own = [
-                self._recent(np.append(*pair)).tobytes() for pair in zip(recent, words, strict=True)
-            ]
+        own = map(self._own_state, states, words)
         after = zip(own, *(new.tolist() for _, new in steps), strict=True)
         return self.combine_steps(recent, words, [scores for scores, _ in steps]), as_states(after)
 

@@ -12,15 +12,8 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel
 from lmduel._util.threads import over_spans, thread_count
-from lmduel.neural.kernels.fused_softmax import (
-    BLOCK,
-    GROUP,
-    LARGEST,
-    Rounded,
-    empty_tiles,
-    group_odds,
-    round_events,
-)
+from lmduel.neural.kernels.fused_softmax import BLOCK, GROUP, Biased, group_odds, round_events
+from lmduel.neural.kernels.rounding import LARGEST, Rounded, empty_tiles
 from lmduel.neural.kernels.tiles import COLUMNS, ROWS, add_product, aligned, nearest, pair
 
 _TINY = np.float32(1e-30)
@@ -45,7 +38,7 @@ class Events(NamedTuple):
     grad_target_bias: Array
 
 
-def gradients(events: Events, table: Table, ids: Array, candidates: Rounded) -> tuple[Array, Array]:
+def gradients(events: Events, table: Table, ids: Array, candidates: Biased) -> tuple[Array, Array]:
     """Those of the candidates' weights and biases, padded. Their `ids` are in rising order."""
     size, width = len(candidates.units), events.hidden.shape[1]
     by_word = _pair_rows(candidates.pairs.view(np.int16))
@@ -86,7 +79,7 @@ def _add_blocks(
     events: Events,
     skipped: Array,  # each target's place among the candidates, or -1
     table: Table,
-    words: Rounded,
+    words: Biased,
     by_word: Array,
     odds: Array,
     grad_weight: Array,
@@ -123,14 +116,14 @@ def _add_blocks(
 
 @fast_math_kernel
 def _sum_over_words(
-    events: Rounded, words: Rounded, by_word: Array, skipped: Array, all_odds: Array
+    events: Biased, words: Biased, by_word: Array, skipped: Array, all_odds: Array
 ) -> tuple[Array, Array]:
     """Fills in the odds of one block, and gives their sums and (odds @ weight).T."""
     odds_sum, sums = np.zeros(BLOCK), aligned(by_word.shape[1], BLOCK).view(np.float32)
     ones, scale = np.ones(len(sums), np.float32), np.empty(BLOCK, np.float32)
     total, unit = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
     by_event = aligned(GROUP // 2, BLOCK)
-    right = Rounded(by_event.reshape(GROUP // 2, -1, COLUMNS).transpose(1, 0, 2), unit, unit)
+    right = Rounded(by_event.reshape(GROUP // 2, -1, COLUMNS).transpose(1, 0, 2), unit)
     for first in range(0, len(all_odds), GROUP):
         odds, units = all_odds[first : first + GROUP], words.units[first : first + GROUP]
         group_odds(events, words, first, odds)
@@ -153,7 +146,7 @@ def _sum_over_words(
                 by_event[row, at] = pair(
                     odds[2 * row, at] * low * scale[at], odds[2 * row + 1, at] * high * scale[at]
                 )
-        left = Rounded(by_word[first // 2 :].T, ones, ones)
+        left = Rounded(by_word[first // 2 :].T, ones)
         for row in range(0, len(sums), ROWS):
             for tile in range(BLOCK // COLUMNS):
                 add_product(sums, left, right, row, tile)
@@ -167,7 +160,7 @@ def _sum_over_events(
     """Add one block's p.T @ hidden and Σ p, where p = odds target_prob."""
     right = _round_columns(hidden)
     rounded, units = aligned(GROUP, BLOCK // 2).view(np.int16), np.empty(GROUP, np.float32)
-    left = Rounded(rounded.view(np.int32), units, units)
+    left = Rounded(rounded.view(np.int32), units)
     for first in range(0, len(odds), GROUP):
         group, grads = odds[first : first + GROUP], grad_weight[first : first + GROUP]
         for row in range(GROUP):
@@ -205,4 +198,4 @@ def _round_columns(hidden: Array) -> Rounded:
                 place = np.uint64(tile * COLUMNS + within)
                 low, high = padded[2 * at, place], padded[2 * at + 1, place]
                 tiles[tile, at, within] = pair(low * scale[place], high * scale[place])
-    return Rounded(tiles, units, units)
+    return Rounded(tiles, units)

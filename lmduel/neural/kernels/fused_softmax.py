@@ -10,42 +10,37 @@ from typing import NamedTuple
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats
-from lmduel._util.compiled import fast_math_kernel, inlined, processor_has
+from lmduel._util.compiled import fast_math_kernel
 from lmduel._util.threads import over_spans
+from lmduel.neural.kernels.rounding import LENGTH, round_rows, suits_integers, tiles_of_rows
 from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, exp2_of_product
 
 BLOCK = 128  # events that meet the whole vocabulary together
 GROUP = 16 * ROWS  # words whose odds stay in the cache together
-WIDEST = 8192
-LARGEST = np.float32(32_000)
-LENGTH = np.float32(45_000)  # two vectors this long have a product that fits 32 bits
 _MOST_ERROR = 2e-3  # in one logit; events that might have more are left to floats
 _LOG2_E = np.float32(math.log2(math.e))
 
 
 def pays_off(words: int, width: int) -> bool:
-    return processor_has("avx2") and words >= 2000 and 16 <= width <= WIDEST
+    return words >= 2000 and suits_integers(width)
 
 
-class Rounded(NamedTuple):
-    """Vectors as pairs of 16-bit multiples of one unit each, and the bits each adds to a logit.
-
-    By rows, `pairs` is (vectors, pairs). By tiles, it is (tiles, pairs, COLUMNS).
-    """
+class Biased(NamedTuple):
+    """`Rounded` vectors, and the bits that each adds to a logit."""
 
     pairs: Array
     units: Array
     bits: Array
 
 
-def round_words(weight: Array, bias: Array) -> Rounded:
+def round_words(weight: Array, bias: Array) -> Biased:
     pairs, units = round_rows(weight, GROUP)
     bits = np.full(len(units), -1e4, np.float32)
     bits[: len(bias)] = bias * _LOG2_E
-    return Rounded(pairs, units, bits)
+    return Biased(pairs, units, bits)
 
 
-def log_probs(hidden: Array, target_logit: Array, targets: Array, words: Rounded) -> Floats:
+def log_probs(hidden: Array, target_logit: Array, targets: Array, words: Biased) -> Floats:
     """NaN stands where rounding or the range of a float would matter."""
     is_new = np.r_[True, (hidden[1:] != hidden[:-1]).any(axis=1)]
     starts = np.r_[np.flatnonzero(is_new), len(hidden)]
@@ -61,46 +56,17 @@ def log_probs(hidden: Array, target_logit: Array, targets: Array, words: Rounded
 
 
 @fast_math_kernel
-def round_rows(matrix: Array, multiple: int) -> tuple[Array, Array]:
-    rows, width = matrix.shape
-    units = np.zeros((rows + multiple - 1) // multiple * multiple, np.float32)
-    rounded = np.zeros((len(units), width + width % 2), np.int16)
-    for row in range(rows):
-        length = np.float32(1e-16)
-        for column in range(width):
-            length += matrix[row, column] * matrix[row, column]
-        scale, too_large = LENGTH / np.sqrt(length), False
-        for column in range(width):
-            too_large |= abs(matrix[row, column]) * scale > LARGEST
-        scale *= LARGEST / LENGTH if too_large else np.float32(1)
-        for column in range(width):
-            rounded[row, column] = np.int32(np.rint(matrix[row, column] * scale))
-        units[row] = 1 / scale
-    return rounded.view(np.int32), units
-
-
-@inlined
-def empty_tiles(vectors: int, depth: int) -> Array:
-    tiles = (vectors + COLUMNS - 1) // COLUMNS
-    return aligned(tiles * depth, COLUMNS).reshape(tiles, depth, COLUMNS)
-
-
-@fast_math_kernel
-def round_events(hidden: Array, target_logit: Array) -> Rounded:
-    """Up to one block, by tiles."""
-    pairs, units = round_rows(hidden, BLOCK)
-    tiles, bits = empty_tiles(BLOCK, pairs.shape[1]), np.zeros(BLOCK, np.float32)
+def round_events(hidden: Array, target_logit: Array) -> Biased:
+    """Up to one block, for the right of a product."""
+    (tiles, units), bits = tiles_of_rows(hidden, BLOCK), np.zeros(BLOCK, np.float32)
     for event in range(len(hidden)):
         units[event] *= _LOG2_E
         bits[event] = -target_logit[event] * _LOG2_E
-        tile, column = divmod(np.uint64(event), np.uint64(COLUMNS))
-        for k in range(pairs.shape[1]):
-            tiles[tile, k, column] = pairs[event, k]
-    return Rounded(tiles, units, bits)
+    return Biased(tiles, units, bits)
 
 
 @fast_math_kernel
-def group_odds(events: Rounded, words: Rounded, first: int, odds: Array) -> None:
+def group_odds(events: Biased, words: Biased, first: int, odds: Array) -> None:
     """odds[word - first, event] = exp(logit - target_logit), for one group of words."""
     for row in range(0, GROUP, ROWS):
         for tile in range(BLOCK // COLUMNS):
@@ -124,7 +90,7 @@ def _score(
     target_logit: Array,
     targets: Array,
     starts: Array,
-    words: Rounded,
+    words: Biased,
     largest_unit: float,
     scores: Floats,
 ) -> None:

@@ -11,8 +11,7 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel
 from lmduel._util.threads import over_spans
-from lmduel.neural.kernels.fused_softmax import LARGEST, LENGTH, round_rows
-from lmduel.neural.kernels.integer_linear import tiles_of
+from lmduel.neural.kernels.rounding import LARGEST, LENGTH, round_rows, tiles_of_rows
 from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, multiply
 
 _STEPS = np.float32(16)  # in a bit, when the highest score is found among integers
@@ -34,26 +33,23 @@ def causal_attention(query: Array, key: Array, value: Array, scaling: float) -> 
 @fast_math_kernel
 def _attend(query: Array, key: Array, value: Array, bits: np.float32, mixed: Array) -> None:
     length, width = key.shape
-    keys, key_units = tiles_of(_centred(key))
-    values, value_units = tiles_of(_later_by_column(value))
-    key_depth, value_depth = (width + 1) // 2, (length + 1) // 2
+    keys, key_units = tiles_of_rows(_centred(key), COLUMNS)
+    values, value_units = tiles_of_rows(_later_by_column(value), COLUMNS)
     dots, sums = aligned(ROWS, len(key_units)), aligned(ROWS, len(value_units))
     odds, shares = np.empty(length, np.float32), np.empty((ROWS, 2), np.float32)
     for head in range(len(query)):
         queries, query_units = round_rows(query[head], ROWS)
-        weights = aligned(ROWS, value_depth)
+        weights = aligned(ROWS, (length + 1) // 2)
         halves = weights.view(np.int16)
         for first in range(0, length, ROWS):
             seen = min(first + ROWS, length)
             for column in range(0, seen, COLUMNS):
-                start = column // COLUMNS * key_depth
-                multiply(dots[:, column:], queries[first:], keys[start : start + key_depth])
+                multiply(dots[:, column:], queries[first:], keys[column // COLUMNS])
             for row in range(seen - first):
                 unit, earlier = query_units[first + row] * bits, odds[: first + row + 1]
                 shares[row] = _softmax(dots[row], unit, key_units, earlier, halves[row])
             for column in range(0, width, COLUMNS):
-                start = column // COLUMNS * value_depth
-                multiply(sums[:, column:], weights, values[start : start + (seen + 1) // 2])
+                multiply(sums[:, column:], weights, values[column // COLUMNS, : (seen + 1) // 2])
             for row in range(seen - first):
                 of_first, of_later = shares[row, 0], shares[row, 1]
                 for at in range(width):

@@ -12,7 +12,7 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel, inlined
 from lmduel._util.threads import over_spans, thread_count
-from lmduel.neural.kernels.fused_softmax import round_rows
+from lmduel.neural.kernels.rounding import round_rows, tiles_of_rows
 from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, multiply
 
 _CACHED_BYTES = 200_000  # of the inputs that meet all the weights together
@@ -22,7 +22,7 @@ _GELU_CUBIC = np.float32(0.044715) * _GELU_LINEAR
 
 
 class Packed(NamedTuple):
-    """The pairs of each tile's outputs lie side by side, a tile after a tile."""
+    """The weights for the right of a product, and what goes with them."""
 
     tiles: Array
     units: Array
@@ -33,7 +33,7 @@ class Packed(NamedTuple):
 
 def pack(weight: Array, bias: Array, centre: Array, shrink: Array) -> Packed:
     """`weight` is (outputs, inputs)."""
-    tiles, units = tiles_of(np.ascontiguousarray(weight))
+    tiles, units = tiles_of_rows(np.ascontiguousarray(weight), COLUMNS)
     return Packed(tiles, units, bias, centre, shrink)
 
 
@@ -50,17 +50,6 @@ def linear(inputs: Array, packed: Packed, outputs: Array, gelu: bool) -> None:
 
 
 @fast_math_kernel
-def tiles_of(weight: Array) -> tuple[Array, Array]:
-    pairs, units = round_rows(weight, COLUMNS)
-    depth = pairs.shape[1]
-    tiles = aligned(len(units) // COLUMNS * depth, COLUMNS)
-    for output in range(len(units)):
-        for k in range(depth):
-            tiles[output // COLUMNS * depth + k, output % COLUMNS] = pairs[output, k]
-    return tiles, units
-
-
-@fast_math_kernel
 def _linear(inputs: Array, packed: Packed, outputs: Array, gelu: bool) -> None:
     tiles, units, bias, centre, shrink = packed
     balanced = np.empty_like(inputs)
@@ -68,13 +57,12 @@ def _linear(inputs: Array, packed: Packed, outputs: Array, gelu: bool) -> None:
         for at in range(len(centre)):
             balanced[row, at] = (inputs[row, at] - centre[at]) * shrink[at]
     pairs, scales = round_rows(balanced, ROWS)
-    depth, width = pairs.shape[1], outputs.shape[1]
+    width = outputs.shape[1]
     dots = aligned(len(pairs), _GROUP)
     for first in range(0, width, _GROUP):
         count = min(_GROUP, width - first)
         for column in range(0, count, COLUMNS):
-            start = (first + column) // COLUMNS * depth
-            tile = tiles[start : start + depth]
+            tile = tiles[(first + column) // COLUMNS]
             for row in range(0, len(pairs), ROWS):
                 multiply(dots[row:, column:], pairs[row:], tile)
         some_units, some_bias = units[first:], bias[first:]

@@ -6,16 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmduel._util.compiled import processor_has
 from lmduel.neural.embedding import Embedding
 from lmduel.neural.kernels.fused_gradients import Events, Table, gradients
-from lmduel.neural.kernels.fused_softmax import BLOCK, GROUP, WIDEST, round_words
+from lmduel.neural.kernels.fused_softmax import BLOCK, GROUP, round_words
+from lmduel.neural.kernels.rounding import suits_integers
 
 
 def pays_off(events: int, candidates: int, width: int) -> bool:
     """Even where bfloat16 is native, since these logits never leave the cache."""
-    fills_tiles = events >= BLOCK and candidates >= 4 * GROUP and 16 <= width <= WIDEST
-    return fills_tiles and processor_has("avx2")
+    return events >= BLOCK and candidates >= 4 * GROUP and suits_integers(width)
 
 
 class IntegerLoss(torch.autograd.Function):

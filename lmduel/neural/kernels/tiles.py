@@ -40,7 +40,7 @@ def multiply(typing: Any, out: Any, left: Any, right: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def add_product(typing: Any, out: Any, rows: Any, tiles: Any, first_row: Any, tile: Any) -> Any:
-    """out += rows @ tiles.T for one tile, of a `Rounded` by rows and one by tiles."""
+    """out += rows @ tiles.T for one tile, where both are `Rounded`."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target = _Operand(context, builder, signature.args[0], arguments[0])
@@ -58,7 +58,7 @@ def exp2_of_product(
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target = _Operand(context, builder, signature.args[0], arguments[0])
-        row_bits, column_bits = _fields(context, builder, signature, arguments, 2)
+        row_bits, column_bits = _fields(context, builder, signature, arguments, "bits")
         shift, cells, logits = builder.sub(arguments[5], arguments[3]), [], []
         for row, column, value in _in_units(context, builder, signature, arguments):
             bits = _add(builder, row_bits.spread(_FLOATS, row), column_bits.load(_FLOATS, column))
@@ -133,8 +133,9 @@ def _typed(signature: Any, arguments: Any) -> list[tuple[Any, Any]]:
     return list(zip(signature.args, arguments, strict=True))
 
 
-def _fields(context: Any, builder: Any, signature: Any, arguments: Any, field: int) -> Any:
-    """That field of each `Rounded`."""
+def _fields(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> Any:
+    """That field of both sides of a product."""
+    field = signature.args[1].fields.index(name)
     return [
         _Operand(context, builder, kind[field], builder.extract_value(value, field))
         for kind, value in _typed(signature, arguments)[1:3]
@@ -160,8 +161,8 @@ def _products(builder: Any, left: _Operand, first_row: Any, right: _Operand, til
 
 def _in_units(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """`_products` as floats, with their columns in the whole matrix."""
-    left, right = _fields(context, builder, signature, arguments, 0)
-    row_units, column_units = _fields(context, builder, signature, arguments, 1)
+    left, right = _fields(context, builder, signature, arguments, "pairs")
+    row_units, column_units = _fields(context, builder, signature, arguments, "units")
     first_row, tile = arguments[3:5]
     found = []
     for row, within, dots in _products(builder, left, first_row, right, [tile]):
