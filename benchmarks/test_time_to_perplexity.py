@@ -24,7 +24,7 @@ class Race(NamedTuple):
 
 
 RACES = {
-    "nplm": Race("brown", 1e-2, 0.15, (1.5, 2)),
+    "nplm": Race("brown", 1e-2, 0.3, (1.5, 2)),
     "lstm": Race("ptb", 1e-2, 0.13, (2.5, 3)),
     "transformer": Race("ptb", 4e-3, 0.3, (2, 2.5)),
 }

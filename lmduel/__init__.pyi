@@ -1,3 +1,6 @@
+from .api.finished_run import Run as Run
+from .api.finished_run import load_run as load_run
+from .api.finished_run import report as report
 from .api.inventory import clear_cache as clear_cache
 from .api.inventory import describe_corpus as describe_corpus
 from .api.inventory import list_cache as list_cache
@@ -5,9 +8,7 @@ from .api.inventory import list_corpora as list_corpora
 from .api.language_model import LanguageModel as LanguageModel
 from .api.language_model import load as load
 from .api.pruning import prune as prune
-from .api.runs import Run as Run
 from .api.runs import export as export
-from .api.runs import report as report
 from .api.runs import run as run
 from .api.studies import learning_curve as learning_curve
 from .api.studies import transfer as transfer

@@ -33,12 +33,6 @@ def word_perplexity(bits_per_byte: float, size: int, words: int) -> float | None
     return 2**bits if bits < 1000 else None
 
 
-def by_position(log_probs: Array, ends: Array, count: int) -> Floats:
-    """Totals over `count` equal spans of a text, from those of tokens that end at these bytes."""
-    edges = np.linspace(0, ends[-1], count + 1)
-    return np.diff(np.interp(edges, np.r_[0, ends], np.r_[0, np.cumsum(log_probs)]))
-
-
 def log10_total(log_probs: Array) -> float:
     return float(np.sum(log_probs, dtype=np.float64)) / math.log(10)
 
@@ -50,16 +44,21 @@ def mix(log_probs: Array, weights: Array) -> Floats:
         return largest + np.log((np.exp(log_probs - largest[:, None]) * weights).sum(axis=1))
 
 
-def margin_of_mean(values: Array) -> float:
-    """Half the width of a 95% interval on their mean; infinite where they are too few.
-
-    Neighbours in a text are not independent, so the values are resampled in blocks. There are few
-    blocks, and so the bootstrap is studentised.
-    """
+def block_means(values: Array) -> Floats:
+    """Neighbours in a text are not independent, so intervals rest on 10 to 100 blocks of them."""
     count = min(len(values), int(np.clip(len(values) ** 0.5 / 5, 10, 100)))
-    if count < _FEWEST_BLOCKS:
+    return np.array([block.mean() for block in np.array_split(values, count)])
+
+
+def margin_of_mean(values: Array) -> float:
+    """Half the width of a 95% interval on their mean; infinite where they are too few."""
+    return margin_of_blocks(block_means(values)) if len(values) else math.inf
+
+
+def margin_of_blocks(means: Floats) -> float:
+    """By a bootstrap, which is studentised since the blocks are few."""
+    if (count := len(means)) < _FEWEST_BLOCKS:
         return math.inf
-    means = np.array([block.mean() for block in np.array_split(values, count)])
     if (spread := float(means.std())) < 1e-12:
         return 0.0
     draws = np.random.RandomState(0).choice(means, (_RESAMPLES, count))

@@ -14,6 +14,10 @@ def report(step: str, fraction: float = 0.0) -> None:
         listener(step, float(fraction))
 
 
+def has_listener() -> bool:
+    return _listener.get() is not None
+
+
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     token = _listener.set(listener)

@@ -82,11 +82,19 @@ class ScratchFile:
 
 def release(array: Array) -> None:
     """If it maps a scratch file, let go of the memory that reading it has taken."""
+    if isinstance(base := _owner(array), _Map) and hasattr(mmap, "MADV_DONTNEED"):
+        base.madvise(mmap.MADV_DONTNEED)
+
+
+def is_on_disk(array: Array) -> bool:
+    return isinstance(_owner(array), _Map)
+
+
+def _owner(array: Array) -> object:
     base: object = array
     while isinstance(base, np.ndarray | memoryview):
         base = base.base if isinstance(base, np.ndarray) else base.obj
-    if isinstance(base, _Map) and hasattr(mmap, "MADV_DONTNEED"):
-        base.madvise(mmap.MADV_DONTNEED)
+    return base
 
 
 class _Map(mmap.mmap):

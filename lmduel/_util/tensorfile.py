@@ -15,15 +15,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lmduel._util.arrays import Array
+from lmduel._util.deflate import zlib
 from lmduel._util.files import PathLike, replacing
 from lmduel._util.memory import require_memory
 from lmduel._util.scratch import bytes_of, release
 from lmduel.errors import InputError, ModelError, users_line
-
-try:  # five times as fast, which pays for copying the arrays; it is built for x86-64 and ARM
-    from isal.isal_zlib import crc32
-except ImportError:
-    from zlib import crc32
 
 FORMAT_VERSION = 2
 ENTRY_BYTES = 128  # the most that an array adds to the header
@@ -154,9 +150,9 @@ def _read_array(
 
 
 def _checksum(arrays: dict[str, Array], metadata: str) -> int:
-    checksum = crc32(metadata.encode())
+    checksum = zlib.crc32(metadata.encode())
     for name, array in sorted(arrays.items()):
-        checksum = crc32(f"{name}{array.shape}{array.dtype}".encode(), checksum)
+        checksum = zlib.crc32(f"{name}{array.shape}{array.dtype}".encode(), checksum)
         for piece in _pieces(array):
-            checksum = crc32(piece, checksum)
+            checksum = zlib.crc32(piece, checksum)
     return checksum

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lmduel._util.notebook import shows_progress
 from lmduel._util.arrays import Array, Ids, highest
 from lmduel._util.files import PathLike
 from lmduel._util.frames import DataFrame, frame
+from lmduel._util.html_table import html_table
 from lmduel._util.tensorfile import is_tensor_file
 from lmduel.baselines.arpa.kenlm_binary import KenlmBinary, is_kenlm_binary
 from lmduel.baselines.arpa.reader import read_arpa
@@ -27,11 +29,15 @@ from lmduel.decoding.scoring import Context, Score, totals_of
 from lmduel.decoding.steps import Steps
 from lmduel.errors import InputError, users_line
 from lmduel.harness.cache.loading import load_model
+from lmduel.harness.specs.registry import stored_name
 from lmduel.harness.specs.user_files import import_file
-from lmduel.model import Model
+from lmduel.mixtures.combination import Combination
+from lmduel.model import Model, spec_text
 from lmduel.neural.word_vectors import WordVectors
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from lmduel.decoding.error_rates import ErrorRates
     from lmduel.decoding.rescoring import Rescored
     from lmduel.neural.family import NeuralModel
@@ -59,6 +65,17 @@ class LanguageModel:
         # What a user should know about how it was fitted and written.
         self.notes = list(dict.fromkeys(note for one in model.walk() for note in one.notes))
 
+    def __repr__(self) -> str:
+        return f"LanguageModel({', '.join(f'{k}: {v}' for k, v in self._description().items())})"
+
+    def _repr_html_(self) -> str:
+        notes = {"notes": "; ".join(self.notes)} if self.notes else {}
+        return html_table(self._description() | notes)
+
+    def _description(self) -> dict[str, object]:
+        found: dict[str, object] = {"model": _spec_of(self.model)}
+        return found | {"tokens": self.vocabulary.tokenizer.kind, "vocabulary": f"{len(self.vocabulary):,}"}
+
     def save(self, path: PathLike, reference: Ids | None = None) -> None:
         """ARPA for a name ending in .arpa or .arpa.gz, word classes for .classes, else native.
 
@@ -68,6 +85,7 @@ class LanguageModel:
 
         self.notes += write_model(self.model, Path(path), reference)
 
+    @shows_progress
     def score(
         self,
         text: Source,
@@ -95,6 +113,7 @@ class LanguageModel:
         """`score` for a text of any length, some sentences at a time."""
         return self._scorer.batches(text, _context(lines_alone, fragment), encoding, column)
 
+    @shows_progress
     def totals(self, text: Source, **how: Any) -> dict[str, Any]:
         """The figures of `score`, which takes the same arguments, in constant memory."""
         return totals_of(self.score_batches(text, **how))
@@ -136,6 +155,7 @@ class LanguageModel:
 
         return word_columns(self.model, score, lines_alone)
 
+    @shows_progress
     def score_records(
         self,
         text: Source,
@@ -247,6 +267,7 @@ class LanguageModel:
         assert rates
         return rates
 
+    @shows_progress
     def rescored(
         self,
         hypotheses: Source,
@@ -282,21 +303,21 @@ class LanguageModel:
     def save_vectors(self, path: PathLike) -> None:
         self.embeddings.write(path)
 
-    def plot_vectors(self, path: PathLike, words: Sequence[str] = ()) -> None:
+    def plot_vectors(self, path: PathLike | None = None, words: Sequence[str] = ()) -> "Figure":
         """The given words, or the 150 commonest."""
-        from lmduel.reports.plots import save_plot, word_map
+        from lmduel.reports.plots import plotted, word_map
 
         embeddings = self.embeddings
         shown = list(dict.fromkeys(words)) or embeddings.vocabulary.words[:150]
-        save_plot(word_map(shown, *embeddings.map_of(shown)), path)
+        return plotted(word_map(shown, *embeddings.map_of(shown)), path)
 
-    def plot_training(self, path: PathLike) -> None:
-        from lmduel.reports.plots import save_plot, training_curves
+    def plot_training(self, path: PathLike | None = None) -> "Figure":
+        from lmduel.reports.plots import plotted, training_curves
 
         trained = (one for one in self.model.walk() if "curve" in one.details)
         if (network := next(trained, None)) is None:
             raise InputError("this model has no training curve; use a neural model that trains")
-        save_plot(training_curves({"": network.details["curve"]}), path)
+        return plotted(training_curves({"": network.details["curve"]}), path)
 
     def _network(self, wanted: str) -> "NeuralModel":
         from lmduel.neural.family import NeuralModel
@@ -305,6 +326,13 @@ class LanguageModel:
             if isinstance(one, NeuralModel):
                 return one
         raise InputError(f"this model has no {wanted}; use a neural model")
+
+
+def _spec_of(model: Model) -> str:
+    """Near enough to recognise it by."""
+    if isinstance(model, Combination):
+        return " + ".join(dict.fromkeys(map(_spec_of, model.parts)))
+    return spec_text(stored_name(model), model.settings.model_dump(exclude_defaults=True))
 
 
 def _context(lines_alone: bool, fragment: bool) -> Context:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lmduel._util.notebook import shows_progress
 from lmduel._util import progress
 from lmduel._util.files import PathLike
 from lmduel._util.memory import require_memory
@@ -29,6 +30,7 @@ from lmduel.mixtures.static import as_backoff
 from lmduel.model import Model
 
 
+@shows_progress
 def prune(
     model: PathLike | LanguageModel,
     out: PathLike | None = None,

@@ -1,4 +1,4 @@
-"""Run a suite, render it again, and take a model out of it."""
+"""Run a suite, and take a model out of it."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -11,7 +11,9 @@ from lmduel._util import progress
 from lmduel._util.files import PathLike, require_writable
 from lmduel._util.frames import DataFrame, frame
 from lmduel._util.memory import memory_limit
+from lmduel._util.notebook import shows_progress
 from lmduel.api import run_folder
+from lmduel.api.finished_run import Run
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.requests import choose_suite, make_request, read_rescoring
 from lmduel.api.seeds import seed_list
@@ -35,39 +37,7 @@ from lmduel.reports.terminal import plain_text
 from lmduel.tasks.benchmark import require_among
 
 
-@dataclass(frozen=True, repr=False)
-class Run:
-    results: Results
-    folder: Path
-
-    @property
-    def table(self) -> DataFrame:
-        """The rows of results.csv."""
-        columns, records = flat_records(self.results)
-        return frame(records, columns)
-
-    @property
-    def comparisons(self) -> DataFrame:
-        found = self.results.comparisons
-        return frame([one.model_dump() | {"significant": one.is_significant} for one in found])
-
-    @property
-    def sweeps(self) -> DataFrame:
-        """The rows of sweeps.csv: every setting that was tried."""
-        columns, records = sweep_records(self.results)
-        return frame(records, columns)
-
-    @property
-    def failed(self) -> list[str]:
-        return [row.name for row in self.results.rows if row.error]
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def __repr__(self) -> str:
-        return plain_text(sections.summary(self.results))
-
-
+@shows_progress
 def run(
     corpus: Source | Corpus | None = None,
     *,
@@ -135,7 +105,8 @@ def run(
             nbest_valid, nbest_test, request, choice.earlier if corpus is None else None
         ),
     )
-    return _carry_out(partial(Runner, request), out, cache, scheduler, overwrite)
+    done = _carry_out(partial(Runner, request), out, cache, scheduler, overwrite)
+    return replace(done, test_text=request.corpus.texts["test"])
 
 
 def _require_none(task: str, **options: object) -> None:
@@ -151,7 +122,6 @@ def _carry_out(
 ) -> Run:
     with Store.opened(cache) as store:
         runner = make_runner(store)
-        require_writable(store.folder)
         require_writable(Path("runs" if out is None else out))
         if out is not None:
             run_folder.require_free(Path(out), runner, overwrite)
@@ -177,14 +147,6 @@ def _carry_out(
             "to replace it, add --overwrite"
         )
     return Run(results, folder)
-
-
-def report(run: PathLike) -> Run:
-    """Render a run's files again, from its results.json alone."""
-    results, path = read_results(run), results_path(run)
-    if path.name == RESULTS_FILE:  # beside a baseline, the files are not ours to write
-        render(results, path.parent)
-    return Run(results, path.parent)
 
 
 def export(

@@ -9,8 +9,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from lmduel._util.notebook import shows_progress
 from lmduel._util import progress
 from lmduel._util.files import PathLike, write_text
 from lmduel._util.frames import DataFrame, Records, frame
@@ -24,11 +25,15 @@ from lmduel.harness.cache.store import Store
 from lmduel.harness.results import Measure, Row, share_tokens
 from lmduel.harness.runner import Request, Runner
 from lmduel.harness.schedule import CARRIES_ON
-from lmduel.reports import formats, studies
+from lmduel.reports import document, formats, studies
 from lmduel.reports.charts import Panel
-from lmduel.reports.document import Figure, Section
-from lmduel.reports.plots import save_plot
+from lmduel.reports.document import PLOT_FORMATS, Section
+from lmduel.reports.latex import latex
+from lmduel.reports.plots import plotted
 from lmduel.reports.terminal import plain_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 DEFAULT_MODELS = ("kn:n=5", "nplm", "kn:n=5+nplm")
 
@@ -47,23 +52,34 @@ class Study:
     def failed(self) -> list[str]:
         return [record["name"] for record in self.records if record["error"]]
 
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        if not self.panels:
+            raise InputError("only a learning curve with a finished row has a plot")
+        return plotted(self.panels, path)
+
     def write(self, folder: PathLike) -> None:
         write_text(
             Path(folder, "results.csv"), formats.csv_text(list(self.records[0]), self.records)
         )
         sections = self.sections
         if self.panels:
-            save_plot(self.panels, Path(folder, "curve.png"))
+            for file_format in PLOT_FORMATS:
+                self.plot(Path(folder, f"curve.{file_format}"))
             sections = [
                 *sections,
-                Section("Plot", [Figure("curve.png", "The learning curve", b"")]),
+                Section("Plot", [document.Figure("curve.png", "The learning curve", b"")]),
             ]
+        write_text(Path(folder, "tables.tex"), latex(sections))
         write_text(Path(folder, "report.md"), formats.markdown(sections))
 
     def __repr__(self) -> str:
         return plain_text(self.sections)
 
+    def _repr_html_(self) -> str:
+        return formats.html_fragment(self.sections)
 
+
+@shows_progress
 def transfer(
     domains: Sequence[Source],
     *,
@@ -113,6 +129,7 @@ def _on(row: Row, test: str, measure: Measure) -> float | None:
     return (row.other_tests if measure == "ppl" else row.other_tests_bpb).get(test)
 
 
+@shows_progress
 def learning_curve(
     corpus: Source | None = None,
     *,
@@ -163,7 +180,7 @@ def _require_new(out: PathLike | None, sources: Sequence[Source | None]) -> None
         return
     for source in sources:
         require_outside(out, source)
-    for name in ("report.md", "results.csv", "curve.png"):
+    for name in ("report.md", "results.csv", "tables.tex", *(f"curve.{one}" for one in PLOT_FORMATS)):
         if Path(out, name).exists():
             raise InputError(f"{Path(out, name)} exists already; choose another --out")
 

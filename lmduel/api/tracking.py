@@ -5,8 +5,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from lmduel._util.notebook import shows_progress
 from lmduel._util.files import HISTORY_FILE, PathLike
 from lmduel._util.frames import DataFrame, frame
 from lmduel.api.requests import Choice, make_request
@@ -31,9 +32,13 @@ from lmduel.harness.specs.user_files import forget_files
 from lmduel.harness.systems.runner import SystemRunner
 from lmduel.harness.time_budget import budget_text
 from lmduel.reports.cut_short import cut_short_warnings
-from lmduel.reports.plots import history_plot, save_plot
+from lmduel.reports.formats import html_fragment
+from lmduel.reports.plots import history_plot, plotted
 from lmduel.reports.terminal import plain_text
 from lmduel.reports.tracking import check_markdown, history_sections
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,6 +106,7 @@ def assert_no_regression(
         raise AssertionError(f"\n{found}")
 
 
+@shows_progress
 def baseline(run: PathLike, out: PathLike, *, seeds: int = 3, device: str = "auto") -> Results:
     """Write a run as a baseline, or update one. Seeded rows are fitted with `seeds` seeds."""
     results, path = read_results(run), results_path(out)
@@ -194,11 +200,14 @@ class History:
         )
         return frame(moves, columns)
 
-    def plot(self, path: PathLike) -> None:
-        save_plot(history_plot(self.points), path)
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        return plotted(history_plot(self.points), path)
 
     def __repr__(self) -> str:
         return plain_text(history_sections(self.points))
+
+    def _repr_html_(self) -> str:
+        return html_fragment(history_sections(self.points))
 
 
 def _flat(point: record.Point) -> dict[str, Any]:

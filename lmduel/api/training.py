@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+from lmduel._util.notebook import shows_progress
 from lmduel._util.files import PathLike
 from lmduel._util.memory import memory_limit
 from lmduel.api.language_model import LanguageModel
@@ -33,6 +34,7 @@ _HELD_IN_MEMORY = (
 )
 
 
+@shows_progress
 def train(
     spec: str,
     text: Source,

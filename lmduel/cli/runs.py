@@ -1,5 +1,6 @@
 """Commands that compare models."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ from typer import Argument, Option
 
 import lmduel
 from lmduel.cli.app import (
+    AsJson,
     Code,
     Device,
     Memory,
@@ -21,6 +23,7 @@ from lmduel.cli.display import show, tell
 
 Corpus = Annotated[str | None, Argument(help="A name, a file, a folder, or - for standard input.")]
 Run = Annotated[Path, Argument(help="A run's folder, or its results.json.")]
+RowName = Annotated[str, Argument(help="A row's name.")]
 StudyOut = Annotated[Path | None, Option(help="A folder for the report and its table as CSV.")]
 
 
@@ -99,9 +102,41 @@ def run(
 
 
 @command()
-def report(run: Run) -> None:
+def report(
+    run: Run,
+    columns: Annotated[
+        str, Option(metavar="A,B", help="Of the main table, by their headings: valid,test.")
+    ] = "",
+    latex: Annotated[bool, Option("--latex", help="Print the main table as LaTeX.")] = False,
+) -> None:
     """Render a run again from its stored results."""
-    show(lmduel.report(run))
+    found = lmduel.report(run, [name.strip() for name in columns.split(",") if name.strip()])
+    show(found.latex() if latex else found)
+
+
+@command()
+def compare(run: Run, first: RowName, second: RowName, as_json: AsJson = False) -> None:
+    """Compare any two rows of a run on test, with an interval."""
+    from lmduel.reports.document import printable
+    from lmduel.reports.verdict import comparison_text
+
+    found = lmduel.load_run(run).compare(first, second)
+    record = found.model_dump(exclude={"contender_role", "baseline_role"})
+    record["significant"] = found.is_significant
+    show(json.dumps(record) if as_json else printable(comparison_text(found)))
+
+
+@command()
+def explore(
+    run: Run,
+    first: RowName,
+    second: RowName,
+    out: Annotated[Path | None, Option(help="By default explore.html in the run's folder.")] = None,
+    corpus: Annotated[str | None, Option(help="Where the run's text is, if it has moved.")] = None,
+) -> None:
+    """Colour the test text by which of two rows predicts it better."""
+    path = lmduel.load_run(run).explore(first, second, out, corpus)
+    tell(f"the page is {path}; it holds the test text")
 
 
 @command()

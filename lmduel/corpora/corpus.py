@@ -18,6 +18,7 @@ from lmduel.corpora.text import Text
 from lmduel.corpora.tokens import Tokens
 from lmduel.corpora.view import View
 from lmduel.corpora.vocabulary import Vocabulary
+from lmduel.corpora.words import Words
 from lmduel.errors import InputError
 
 
@@ -79,6 +80,10 @@ class Corpus:
         valid, test = self.texts["valid"].measure, self.texts["test"].measure
         digest = hashlib.sha256((valid.digest + test.digest).encode()).hexdigest()
         return f"{valid.size + test.size}-{digest[:8]}"
+
+    @cached_property
+    def test_words(self) -> Words:
+        return Words.of(self.texts["test"])
 
     @cached_property
     def train_hash(self) -> str:

@@ -10,7 +10,8 @@ from lmduel.corpora.sources import ending, open_bytes
 from lmduel.corpora.tables import TABLES
 
 _RUNS_FILE = re.compile(
-    r"results\.(json|csv)|sweeps\.csv|report\.(md|html)|tables\.tex|(curve|plots/\w+)\.png|models/\w+\.row"
+    r"results\.(json|csv)|sweeps\.csv|report\.(md|html)|tables\.tex|test\.scores|explore\.html"
+    r"|(curve|plots/\w+)\.(png|pdf|svg)|models/\w+\.row"
 )
 _NOT_TEXT = set(
     """.svg .svgz .eps .pdf .rtf .docx .odt .xls .xlsx .ods .ppt .pptx .epub

@@ -80,6 +80,13 @@ class Pieces:
         text = bytes_of(name).decode(errors="replace")
         return len(text) == 1 if self.name == "chars" else bool(regex.fullmatch(WORD, text))
 
+    def bytes_of(self, name: str) -> bytes:
+        if not self.definition:
+            return bytes_of(name)
+        if lossless.is_kept_text(name):
+            return bytes_of(name.removeprefix(lossless.KEPT))
+        return open_subwords(self.definition, False).bytes_of(name)
+
     def join(self, lines: list[list[str]]) -> list[str]:
         if self.definition:
             return lossless.join(open_subwords(self.definition, False), lines)

@@ -10,10 +10,15 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from lmduel.corpora.names import SPACE, name_for
+from lmduel.corpora.names import SPACE, bytes_of, name_for
 from lmduel.corpora.sources import open_bytes
 from lmduel.corpora.tokenizer_json import in_format_1
 from lmduel.errors import InputError
+
+# A byte-level tokeniser writes these bytes as themselves, and the others as characters from 256 up.
+_VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTE_OF = {chr(byte): byte for byte in _VISIBLE}
+_BYTE_OF |= {chr(256 + k): byte for k, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))}
 
 
 class Subwords(ABC):
@@ -38,6 +43,10 @@ class Subwords(ABC):
             raise InputError(f"the model's word {word} is no piece of its tokeniser") from None
         return [line.removeprefix(self._prefix) for line in decoded]
 
+    def bytes_of(self, name: str) -> bytes:
+        """Of one piece, which `decode` cannot give where it is part of a character."""
+        return bytes_of(name)
+
     @abstractmethod
     def encode(self, lines: list[str]) -> list[list[int]]: ...
 
@@ -57,8 +66,17 @@ class _HuggingFace(Subwords):
             steps = f"{type(library.model).__name__} {library.pre_tokenizer}"
             for name in re.findall(r"\b(WordPiece|ByteLevel|Metaspace)\b", steps):
                 library.decoder = getattr(decoders, name)()
+        self._is_byte_level = "ByteLevel" in str(library.decoder)
+        self._continues = getattr(library.model, "continuing_subword_prefix", None) or ""
+        self._ends = getattr(library.model, "end_of_word_suffix", None) or ""
         size = max(library.get_vocab().values()) + 1
         super().__init__([library.id_to_token(number) or "" for number in range(size)])
+
+    def bytes_of(self, name: str) -> bytes:
+        name = name.removeprefix(self._continues).removesuffix(self._ends) or name
+        if self._is_byte_level and all(map(_BYTE_OF.__contains__, name)):
+            return bytes(map(_BYTE_OF.__getitem__, name))
+        return bytes_of(name)
 
     def encode(self, lines: list[str]) -> list[list[int]]:
         try:

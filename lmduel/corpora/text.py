@@ -1,7 +1,6 @@
 """A split's text: documents of lines, as the corpus's options leave them."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -12,8 +11,6 @@ from lmduel._util.arrays import Floats
 from lmduel._util.memory import require_memory
 from lmduel.corpora.tokenizer import PIECES_BYTES, Tokenizer
 from lmduel.corpora.tokens import EOS, Tokens
-
-_SPACED = ("whitespace", "words", "news")  # tokenisers whose tokens leave out the space
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +63,6 @@ class Text:
         if self.tokenizer.sentences != "none":
             words += len(sizes)
         return Measure(np.array(sizes, float), words, digest.hexdigest())
-
-    def token_ends(self, line_sizes: Floats) -> Floats:
-        """The byte at which each event ends: exact at line ends, and nearly so between them."""
-        is_spaced = self.tokenizer.name in _SPACED and not self.tokenizer.pieces
-        widths = [len(re.sub("<0x..>", "?", word)) + is_spaced for word in self.tokens.words]
-        widths[EOS] = 1
-        ids = self.tokens.ids
-        if self.tokenizer.sentences == "none":
-            ids = ids[ids != EOS]
-        ends = np.cumsum(np.array(widths)[ids])
-        line_ends = np.r_[ends[:-1][ids[:-1] == EOS], ends[-1]]
-        return np.interp(ends, np.r_[0, line_ends], np.r_[0, np.cumsum(line_sizes)])
 
 
 @dataclass(frozen=True, eq=False)

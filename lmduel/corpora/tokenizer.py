@@ -169,6 +169,15 @@ class Tokenizer:
             return ["".join(line).replace(SPACE, " ") for line in lines]
         return [" ".join(line) for line in lines]
 
+    def bytes_of(self, token: str) -> bytes:
+        """The text that one token stands for, which may be part of a character."""
+        if self.pieces:
+            return self.pieces.bytes_of(token)
+        if self.definition:
+            return open_subwords(self.definition, True).bytes_of(token)
+        is_space = self.name == "chars" and token == SPACE
+        return b" " if is_space else UNESCAPED.get(token, token).encode()
+
     def unfinished(self, text: str) -> Tokens:
         """The start of a sentence, in which a last space counts if spaces are tokens."""
         if self.is_verbatim:

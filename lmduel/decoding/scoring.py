@@ -9,6 +9,7 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.frames import DataFrame, frame
+from lmduel._util.html_table import html_table
 from lmduel.corpora.tokens import EOS, UNK, Tokens
 from lmduel.evaluation import log10_total, perplexity, perplexity_of_total
 from lmduel.model import NO_WORDS, Model
@@ -146,6 +147,10 @@ class Score:
 
     def __repr__(self) -> str:
         return f"Score({', '.join(f'{key}={value}' for key, value in self.totals().items())})"
+
+    def _repr_html_(self) -> str:
+        figures = {key: value for key, value in self.totals().items() if value is not None}
+        return html_table({k: f"{v:,}" if isinstance(v, int) else f"{v:,.2f}" for k, v in figures.items()})
 
 
 def totals_of(batches: Iterable[Score]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Where each model wins, and by how much: all from the rows' scores on test."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,7 +9,8 @@ from lmduel.baselines.ngrams.budget import require_room_to_count
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.view import View
-from lmduel.evaluation import margin_of_mean, perplexity
+from lmduel.evaluation import perplexity
+from lmduel.harness.evidence import RunEvidence
 from lmduel.harness.results import Comparison, Measure, Row
 from lmduel.model import Model
 
@@ -60,11 +60,8 @@ def accuracy(model: Model, ids: Ids) -> tuple[float, float]:
     return float(np.mean(np.less(ranks, 1))), float(np.mean(np.less(ranks, 5)))
 
 
-def compare(rows: list[Row], measure: Measure, scores: Callable[[str], Floats]) -> list[Comparison]:
-    """Each side is chosen on validation, and then compared on test.
-
-    `scores` gives a row's log-probabilities, in units that pair up with those of any other row.
-    """
+def compare(rows: list[Row], measure: Measure, evidence: RunEvidence) -> list[Comparison]:
+    """Each side is chosen on validation, and then compared on test."""
     finished = (row for row in rows if not row.error)
     ranked = sorted(finished, key=lambda row: row.figure("valid", measure) or 0)
 
@@ -84,35 +81,8 @@ def compare(rows: list[Row], measure: Measure, scores: Callable[[str], Floats]) 
         for ours in ("best neural", "best mixture")
         for theirs in ("interpolated trigram", "best classical")
     ]
-    comparisons = []
-    for ours, theirs in [*pairs, ("best row", "runner-up")]:
-        if (contender := roles[ours]) and (baseline := roles[theirs]):
-            ratio = (baseline.figure("test", measure) or 0) / (
-                contender.figure("test", measure) or 1
-            )
-            interval = interval_of_ratio(
-                ratio, measure, scores(baseline.name), scores(contender.name)
-            )
-            comparisons.append(
-                Comparison(
-                    contender=contender.name,
-                    baseline=baseline.name,
-                    contender_role=ours,
-                    baseline_role=theirs,
-                    measure=measure,
-                    ratio=ratio,
-                    interval=interval,
-                )
-            )
-    return comparisons
-
-
-def interval_of_ratio(
-    ratio: float, measure: Measure, baseline: Floats, contender: Floats
-) -> tuple[float, float] | None:
-    if measure == "ppl":
-        margin = margin_of_mean(contender - baseline)
-        return (ratio * math.exp(-margin), ratio * math.exp(margin)) if margin < 500 else None
-    # A ratio of two means varies as this difference does, to first order.
-    margin = margin_of_mean(baseline - ratio * contender) / abs(contender.mean())
-    return (ratio - margin, ratio + margin) if math.isfinite(margin) else None
+    return [
+        evidence.compare(contender, baseline, measure, (ours, theirs))
+        for ours, theirs in [*pairs, ("best row", "runner-up")]
+        if (contender := roles[ours]) and (baseline := roles[theirs])
+    ]

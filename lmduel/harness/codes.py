@@ -16,7 +16,7 @@ from lmduel.baselines.em import tune_escape, with_escape
 from lmduel.baselines.speller import Speller
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.view import View
-from lmduel.evaluation import bits_per_byte, by_position
+from lmduel.evaluation import bits_per_byte
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Code:
     """For all the rows of one view. A row's `scores` are its log-probabilities, by split."""
 
     def __init__(self, view: View, corpus: Corpus) -> None:
-        self.view, self.texts = view, corpus.texts
+        self.view, self.corpus, self.texts = view, corpus, corpus.texts
         self._spelled = cache(self._spell)
 
     @cached_property
@@ -50,11 +50,14 @@ class Code:
     def bits_per_byte(self, split: str, scores: dict[str, Floats]) -> float:
         return bits_per_byte(self.log_probs(split, scores), self.texts[split].measure.size)
 
-    def by_position(self, split: str, scores: dict[str, Floats]) -> Floats:
-        """Over as many equal spans as the text has words, which pair up whatever the tokens."""
-        measure = self.texts[split].measure
-        ends = self.view.texts[split].token_ends(measure.line_sizes)
-        return by_position(self.log_probs(split, scores), ends, max(measure.words, 1))
+    def word_bits(self, scores: dict[str, Floats]) -> Floats:
+        """The surprisal of each word of the test text. They pair up whatever the tokens."""
+        bits = -self.log_probs("test", scores) / math.log(2)
+        return np.bincount(self._word_of_event, bits, len(self.corpus.test_words.spellings))
+
+    @cached_property
+    def _word_of_event(self) -> Array:
+        return self.corpus.test_words.of_events(self.view.texts["test"])
 
     def _spell(self, split: str) -> _Spelled:
         choices, letters = np.zeros((2, len(self.view.events[split])))

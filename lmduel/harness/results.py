@@ -118,7 +118,7 @@ class Row(Record):
     test_wer: float | None = None
     metrics: dict[str, float] = {}  # a task's figures, by their columns
     breakdown: dict[str, float] = {}  # its test figure by length, or by source and target
-    margins: dict[str, float] = {}  # half of the 95% interval of each of those
+    margins: dict[str, float] = {}  # half of the 95% interval of each of those, or of test's
     rescoring: dict[str, ErrorRates] = {}  # by split
     seeds: list[SeedResult] = []
     leaks: list[Leak] = []  # into its own training text or file
@@ -131,6 +131,10 @@ class Row(Record):
     other_tests: dict[str, float] = {}
     other_tests_bpb: dict[str, float] = {}
     details: dict[str, Any] = {}
+
+    @property
+    def seconds(self) -> float:
+        return (self.fit_seconds or 0) + (self.score_seconds or 0)
 
     def figure(self, split: str, measure: Measure) -> float | None:
         name = metric_name(split, measure)

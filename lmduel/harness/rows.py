@@ -10,9 +10,10 @@ import numpy as np
 from lmduel._util.arrays import Floats
 from lmduel._util.tensorfile import ENTRY_BYTES, size_as_metadata
 from lmduel.corpora.tokens import UNK
-from lmduel.evaluation import perplexity, word_perplexity
+from lmduel.evaluation import block_means, perplexity, word_perplexity
 from lmduel.harness.cache.store import Scores
 from lmduel.harness.codes import Code
+from lmduel.harness.evidence import Evidence
 from lmduel.harness.graph import Graph
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import Row, SeedResult
@@ -49,10 +50,9 @@ class RowMaker:
             for node, scores in zip(nodes, self.scores(nodes, split, in_sample), strict=False)
         ]
 
-    def test_code(self, nodes: list[Node]) -> Floats:
-        """By place in the text, and so comparable across tokenisers."""
-        found = [self.code(node).by_position("test", self._by_split(node)) for node in nodes]
-        return np.mean(found, axis=0)
+    def evidence(self, nodes: list[Node]) -> Evidence:
+        bits = np.mean([self.code(node).word_bits(self._by_split(node)) for node in nodes], axis=0)
+        return Evidence(bits.astype(np.float32), block_means(self.test_scores(nodes)))
 
     def _by_split(self, node: Node) -> dict[str, Floats]:
         return {split: one.log_probs for split, one in self.finished[node.key].scores.items()}

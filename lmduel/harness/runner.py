@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lmduel._util import progress
 from lmduel._util.memory import shared_among
 from lmduel.baselines.arpa import kenlm_model
@@ -21,6 +23,7 @@ from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
 from lmduel.harness.cache.store import Scores, Store
 from lmduel.harness.corpus_facts import corpus_facts
 from lmduel.harness.environment import describe_environment, require_device
+from lmduel.harness.evidence import RunEvidence, margins
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import TRAIN_SAMPLE, Graph
 from lmduel.harness.log_base import check_scores
@@ -95,6 +98,7 @@ class Runner:
             tests["sizes"] = str(sizes)
         self.digest = digest([names, request.seeds, fits, tests, request.lines_alone])[:16]
         self.models: set[str] = set()  # the keys of the rows' models and their parts
+        self.evidence = RunEvidence(text_digest=corpus.texts["test"].measure.digest)
         self._leaks: dict[str, list[Leak]] = {}
 
     def _nodes(self, spec: Spec) -> dict[int, Node]:
@@ -199,15 +203,19 @@ class Runner:
         """By perplexity, and broken down, where the rows share their tokens."""
         if not finished:
             return []
+        word_sizes = np.diff(self.request.corpus.test_words.ends, prepend=0) + 1
+        for row in (row for row in rows if row.name in finished and not row.error):
+            self.evidence.rows[row.name] = evidence = maker.evidence(finished[row.name])
+            row.margins = margins(row, evidence, word_sizes)
         if not share_tokens(rows):
-            return analysis.compare(rows, "bpb", lambda name: maker.test_code(finished[name]))
+            return analysis.compare(rows, "bpb", self.evidence)
         scores = {name: maker.test_scores(nodes) for name, nodes in finished.items()}
         breakdown = analysis.Breakdown(self.graph.view_of(next(iter(finished.values()))[0]))
         facts.events_by_word_count = {name: len(at) for name, at in breakdown.by_word.items()}
         facts.events_by_context_count = {name: len(at) for name, at in breakdown.by_context.items()}
         for row in (row for row in rows if row.name in scores):
             breakdown.fill_in(row, scores[row.name])
-        return analysis.compare(rows, "ppl", scores.__getitem__)
+        return analysis.compare(rows, "ppl", self.evidence)
 
     def _own_leaks(self, nodes: list[Node], fitter: Fitter) -> list[Leak]:
         for node in (node for node in nodes if node.key not in self._leaks):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from lmduel._util.sizes import size_text
-from lmduel.harness.analysis import interval_of_ratio
+from lmduel.harness.evidence import interval_of_ratio
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import Measure, Row, Setting, share_tokens
 from lmduel.harness.rows import RowMaker
@@ -52,7 +52,6 @@ class Sweep:
 
     def settings(self, name: str, maker: RowMaker) -> list[Setting]:
         winner, found = self.winner(), []
-        scores = maker.test_scores if self.measure == "ppl" else maker.test_code
         for label, row in self.rows.items():
             setting = Setting(
                 sweep=name,
@@ -64,7 +63,7 @@ class Sweep:
             ours, best = (self.rows[one].figure("test", self.measure) for one in (label, winner))
             if ours and best and label != winner:
                 setting.ratio = ours / best
-                pair = scores(self.nodes[label]), scores(self.nodes[winner])
+                pair = maker.evidence(self.nodes[label]), maker.evidence(self.nodes[winner])
                 setting.interval = interval_of_ratio(setting.ratio, self.measure, *pair)
             found.append(setting)
         return found

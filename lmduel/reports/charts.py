@@ -2,15 +2,23 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 from lmduel.reports.document import perplexity_text, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from matplotlib.transforms import Bbox
 
+CREATOR = "lmduel"
+_STYLE: dict[str, object] = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+# Publishers refuse matplotlib's usual Type 3 fonts.
+_STYLE |= {"font.size": 9.5, "pdf.fonttype": 42, "svg.hashsalt": CREATOR}
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 _KINDS = dict(zip(("classical", "neural", "mixture"), _COLOURS, strict=False))
 
@@ -21,6 +29,7 @@ class Series:
     x: list[float]
     y: list[float]
     names: list[str] = field(default_factory=list)  # of the points
+    margins: list[float] = field(default_factory=list)  # half of each value's interval
 
 
 @dataclass(frozen=True)
@@ -33,30 +42,44 @@ class Panel:
     x_names: list[str] = field(default_factory=list)  # for x = 0, 1, ...
 
 
-def draw(panels: list[Panel], file_format: str = "png") -> bytes:
+def image(figure: "Figure", file_format: str) -> bytes:
+    """The same figure always gives the same bytes."""
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(file_format, {})
+    data = io.BytesIO()
+    with _styled():
+        figure.savefig(data, format=file_format, metadata={"Creator": CREATOR} | undated)
+    return data.getvalue()
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
     import matplotlib
+
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def draw(panels: list[Panel]) -> "Figure":
     from matplotlib.figure import Figure
 
     bars = sum(len(one.x) for panel in panels if panel.style == "bars" for one in panel.series)
     height = min(1.2 + 0.26 * bars, 100) if bars else 4.6 if len(panels) == 1 else 3.6
-    style = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    with matplotlib.rc_context(style | {"font.size": 9.5}), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _styled():
         figure = Figure((7.6, height), dpi=130, layout="constrained")
         all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
-        for axes, panel in zip(all_axes, panels, strict=True):
-            _draw_panel(axes, panel)
-        named = max(zip(all_axes, panels, strict=True), key=lambda pair: len(pair[1].series))
-        if labels := [_short(one.label) for one in named[1].series if one.label]:
-            handles = [*named[0].containers] or [*named[0].lines]
+        drawn = [(panel, _draw_series(axes, panel)) for axes, panel in zip(all_axes, panels, strict=True)]
+        named, handles = max(drawn, key=lambda pair: len(pair[1]))
+        if labels := [_short(one.label) for one in named.series if one.label]:
             columns = max(1, 80 // (max(map(len, labels)) + 8))
             figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
         for axes, panel in zip(all_axes, panels, strict=True):
+            _label_axes(axes, panel)
             if panel.style == "points":
                 _name_points(axes, panel)
-        image = io.BytesIO()
-        figure.savefig(image, format=file_format)
-    return image.getvalue()
+    # Without pyplot, a notebook would show a figure as text.
+    figure._repr_png_ = partial(image, figure, "png")  # type: ignore[attr-defined]
+    return figure
 
 
 def _short(text: str) -> str:
@@ -64,16 +87,25 @@ def _short(text: str) -> str:
     return text if len(text) <= 40 else f"{text[:24]}…{text[-15:]}"
 
 
-def _draw_panel(axes: "Axes", panel: Panel) -> None:
+def _draw_series(axes: "Axes", panel: Panel) -> list[Any]:
+    """And give what stands for each in the legend."""
+    handles: list[Any] = []
     for number, one in enumerate(panel.series):
         colour = _KINDS.get(one.label, _COLOURS[number % len(_COLOURS)])
         if panel.style == "bars":
-            bars = axes.barh(one.y, one.x, color=colour)
+            errors = {"xerr": one.margins or None, "error_kw": {"elinewidth": 1, "capsize": 2}}
+            handles.append(bars := axes.barh(one.y, one.x, color=colour, **errors))  # type: ignore[arg-type]
             axes.bar_label(bars, [perplexity_text(value) for value in one.x], padding=3)
-        else:
-            line = ["-", "--", ":"][number // len(_COLOURS) % 3] if panel.style == "lines" else ""
-            size = 4 if len(one.x) < 40 or not line else 0
-            axes.plot(one.x, one.y, color=colour, linestyle=line, marker="o", markersize=size)
+            continue
+        line = ["-", "--", ":"][number // len(_COLOURS) % 3] if panel.style == "lines" else ""
+        size = 4 if len(one.x) < 40 or not line else 0
+        handles += axes.plot(one.x, one.y, color=colour, linestyle=line, marker="o", markersize=size)
+        if one.margins:
+            axes.errorbar(one.x, one.y, one.margins, fmt="none", ecolor=colour, elinewidth=1, alpha=0.5)
+    return handles
+
+
+def _label_axes(axes: "Axes", panel: Panel) -> None:
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
     if panel.style == "bars":
         ticks = [

@@ -1,11 +1,15 @@
 """A report's content, apart from any format. All strings here are plain text."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lmduel._util.files import PathLike
 from lmduel.errors import InputError
+
+PLOT_FORMATS = "png", "pdf", "svg"
+_JOINERS = "\u200c\u200d"  # unseen, but part of Persian words and of emoji
 
 
 @dataclass(frozen=True)
@@ -14,12 +18,26 @@ class Table:
     rows: list[list[str]]
     text_columns: frozenset[int] = frozenset({0})  # the others hold figures, and align right
     strong_row: int | None = None
+    caption: str = ""  # in a paper; by default its section's title
+    label: str = ""
 
     def without_empty_columns(self) -> "Table":
-        kept = [k for k in range(len(self.columns)) if any(row[k] for row in self.rows)]
-        text = frozenset(at for at, k in enumerate(kept) if k in self.text_columns)
-        rows = [[row[k] for k in kept] for row in self.rows]
-        return Table([self.columns[k] for k in kept], rows, text, self.strong_row)
+        return self._only([k for k in range(len(self.columns)) if any(r[k] for r in self.rows)])
+
+    def with_columns(self, names: Sequence[str]) -> "Table":
+        """The first column, which names the rows, and then these."""
+        if unknown := [name for name in names if name not in self.columns]:
+            known = ", ".join(self.columns)
+            raise InputError(f"the table has no column {unknown[0]}; it has {known}")
+        return self._only(list(dict.fromkeys([0, *map(self.columns.index, names)])))
+
+    def _only(self, kept: list[int]) -> "Table":
+        return replace(
+            self,
+            columns=[self.columns[k] for k in kept],
+            rows=[[row[k] for k in kept] for row in self.rows],
+            text_columns=frozenset(at for at, k in enumerate(kept) if k in self.text_columns),
+        )
 
 
 @dataclass(frozen=True)
@@ -44,9 +62,9 @@ class Section:
 
 
 def plot_format(path: PathLike) -> str:
-    if (suffix := Path(path).suffix.lower()) not in (".png", ".svg", ".pdf"):
+    if (suffix := Path(path).suffix.lower()[1:]) not in PLOT_FORMATS:
         raise InputError(f"the name of the plot, {path}, must end in .png, .svg or .pdf")
-    return suffix[1:]
+    return suffix
 
 
 def perplexity_text(value: float | None) -> str:
@@ -83,7 +101,13 @@ def printable(text: str) -> str:
     """Control characters would drive a terminal or break a line of a table."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(one: str) -> str:
+    if one.isprintable() or one in _JOINERS:
+        return one
+    return " " if one.isspace() else repr(one)[1:-1]
 
 
 def interval_text(ratios: tuple[float, float] | None) -> str:

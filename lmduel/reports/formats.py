@@ -1,4 +1,4 @@
-"""Sections as Markdown, HTML and LaTeX, and records as CSV. Users' text stays text in each."""
+"""Sections as Markdown and HTML, and records as CSV. Users' text stays text in each."""
 
 import base64
 import csv
@@ -8,10 +8,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from lmduel.reports.document import Alert, Block, Figure, Section, Table, printable
-
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}", "±": "$\\pm$"}
-_LATEX |= {"\\": "\\textbackslash{}", "~": "\\textasciitilde{}", "^": "\\textasciicircum{}"}
-_LATEX |= {"<": "\\textless{}", ">": "\\textgreater{}", "|": "\\textbar{}"}
 
 
 def markdown(sections: list[Section]) -> str:
@@ -68,6 +64,15 @@ def _markdown_table(table: Table) -> str:
 
 
 def html(sections: list[Section]) -> str:
+    return filled("report.html", sections=sections)
+
+
+def html_fragment(sections: list[Section]) -> str:
+    """For a notebook."""
+    return filled("fragment.html", sections=sections)
+
+
+def filled(template: str, **values: Any) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -75,25 +80,7 @@ def html(sections: list[Section]) -> str:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    return environment.get_template("report.html").render(sections=sections)
-
-
-def latex(sections: list[Section]) -> str:
-    def line(cells: list[str]) -> str:
-        return (
-            " & ".join(printable(cell).translate(str.maketrans(_LATEX)) for cell in cells) + " \\\\"
-        )
-
-    lines = ["% These tables need \\usepackage{booktabs}."]
-    for section in sections:
-        for table in (block for block in section.blocks if isinstance(block, Table)):
-            alignment = "".join(
-                "lr"[k not in table.text_columns] for k in range(len(table.columns))
-            )
-            lines += ["", f"% {printable(section.title)}", f"\\begin{{tabular}}{{{alignment}}}"]
-            lines += ["\\toprule", line(table.columns), "\\midrule", *map(line, table.rows)]
-            lines += ["\\bottomrule", "\\end{tabular}"]
-    return "\n".join(lines) + "\n"
+    return environment.get_template(template).render(**values)
 
 
 def csv_text(columns: list[str], records: Iterable[dict[str, Any]]) -> str:

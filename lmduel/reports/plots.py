@@ -2,20 +2,27 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lmduel._util.files import PathLike, replacing
 from lmduel.harness.regression.history import Point, by_measure, by_row
-from lmduel.harness.results import Measure, Results, Row, is_higher_better, share_tokens
-from lmduel.reports.charts import Panel, Series, draw
+from lmduel.harness.results import Measure, Results, Row, is_higher_better, metric_name, share_tokens
+from lmduel.reports.charts import Panel, Series, draw, image
 from lmduel.reports.document import MEASURE_NAMES, plot_format
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _KINDS = ("classical", "neural", "mixture")
 
 
-def save_plot(panels: list[Panel], path: PathLike) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(draw(panels, plot_format(path)))
+def plotted(panels: list[Panel], path: PathLike | None = None) -> "Figure":
+    """And saved, if there is a path."""
+    file_format, figure = plot_format(path) if path else "", draw(panels)
+    if path:
+        with replacing(path) as scratch:
+            scratch.write_bytes(image(figure, file_format))
+    return figure
 
 
 def run_plots(results: Results) -> dict[str, tuple[str, list[Panel]]]:
@@ -52,9 +59,21 @@ def _bars(rows: list[Row], measure: Measure) -> Panel:
         if places := [at for at, row in enumerate(rows) if row.kind == kind]:
             values = [rows[at].figure("test", measure) or 0 for at in places]
             names = [rows[at].name for at in places]
-            series.append(Series(kind, values, list(map(float, places)), names))
+            margins = _margins([rows[at] for at in places], measure)
+            series.append(Series(kind, values, list(map(float, places)), names, margins))
     better = "higher" if is_higher_better(measure) else "lower"
-    return Panel("bars", series, f"test {MEASURE_NAMES[measure]} ({better} is better)")
+    return Panel("bars", series, f"{_axis_name(series, measure)}; {better} is better")
+
+
+def _margins(rows: list[Row], measure: Measure) -> list[float]:
+    """Empty for results that were stored without them."""
+    found = [row.margins.get(metric_name("test", measure), 0.0) for row in rows]
+    return found if any(found) else []
+
+
+def _axis_name(series: list[Series], measure: Measure) -> str:
+    interval = ", with its 95% interval" if any(one.margins for one in series) else ""
+    return f"test {MEASURE_NAMES[measure]}{interval}"
 
 
 def _length_plot(results: Results) -> dict[str, tuple[str, list[Panel]]]:
@@ -70,7 +89,7 @@ def _length_plot(results: Results) -> dict[str, tuple[str, list[Panel]]]:
 
 
 def _seconds(row: Row) -> float:
-    return max((row.fit_seconds or 0) + (row.score_seconds or 0), 1e-3)
+    return max(row.seconds, 1e-3)
 
 
 def _megabytes(row: Row) -> float:
@@ -83,8 +102,8 @@ def _against(rows: list[Row], measure: Measure, cost: Callable[[Row], float], na
         if chosen := [row for row in rows if row.kind == kind]:
             values = [row.figure("test", measure) or 0 for row in chosen]
             names = [row.name for row in chosen]
-            series.append(Series(kind, list(map(cost, chosen)), values, names))
-    return Panel("points", series, name, f"test {MEASURE_NAMES[measure]}", log_x=True)
+            series.append(Series(kind, list(map(cost, chosen)), values, names, _margins(chosen, measure)))
+    return Panel("points", series, name, _axis_name(series, measure), log_x=True)
 
 
 def _size_plot(results: Results) -> dict[str, tuple[str, list[Panel]]]:
@@ -93,7 +112,7 @@ def _size_plot(results: Results) -> dict[str, tuple[str, list[Panel]]]:
     rows = [row for row in (*results.finished, *others) if row.size_bytes and not row.error]
     measure: Measure = "ppl" if share_tokens(rows) else "bpb"
     caption = f"{MEASURE_NAMES[measure].capitalize()} against size"
-    return {"size": (caption, [_against(rows, measure, _megabytes, "megabytes")])} if rows else {}
+    return {"size": (caption, [_against(rows, measure, _megabytes, "size in megabytes")])} if rows else {}
 
 
 def training_curves(curves: dict[str, list[dict[str, Any]]]) -> list[Panel]:
@@ -147,4 +166,4 @@ def _history_panel(points: list[Point], measure: Measure) -> Panel:
 
 
 def word_map(words: list[str], x: list[float], y: list[float]) -> list[Panel]:
-    return [Panel("points", [Series("", x, y, words)], "first principal axis", "second")]
+    return [Panel("points", [Series("", x, y, words)], "first principal component", "second principal component")]

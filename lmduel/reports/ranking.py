@@ -4,13 +4,23 @@ import math
 
 from lmduel._util.sizes import size_text
 from lmduel.harness.results import Results, Row, is_higher_better
-from lmduel.reports.document import Table, bits_text, perplexity_text
+from lmduel.reports.document import MEASURE_NAMES, Table, bits_text, perplexity_text
 
 BEYOND, WER = "beyond sentence", "test WER"
 
 
+def ranked(results: Results) -> list[Row]:
+    """The finished rows, from the best on validation."""
+    return sorted(results.finished, key=lambda row: _valid(results, row))
+
+
 def best_row(results: Results) -> Row | None:
-    return min(results.finished, key=lambda row: _valid(results, row), default=None)
+    return next(iter(ranked(results)), None)
+
+
+def title(results: Results) -> str:
+    subject = results.task or MEASURE_NAMES[results.measure]
+    return f"{subject[0].upper()}{subject[1:]} on {results.corpus.name}"
 
 
 def main_table(results: Results) -> Table:
@@ -18,9 +28,7 @@ def main_table(results: Results) -> Table:
 
 
 def how_to_read(results: Results) -> str:
-    best, sentences = best_row(results), []
-    if best:
-        sentences.append(f"Best on validation: {best.name}.")
+    sentences = []
     if results.measure == "bpb":
         sentences.append(
             "Rows differ in their tokens or vocabulary, so they are ranked by bits per byte, with "
@@ -109,13 +117,14 @@ def table_of_rows(
         cells["parameters"] = f"{row.parameters:,}" if row.parameters else ""
         cells["size"] = size_text(row.size_bytes) if row.size_bytes else ""
         cells[WER] = "" if row.test_wer is None else f"{row.test_wer:.2%}"
-        cells["seconds"] = f"{(row.fit_seconds or 0) + (row.score_seconds or 0):.1f}"
+        cells["seconds"] = f"{row.seconds:.1f}"
         failed = [columns[1]] if results.task else ["valid", "test"]
         shown = dict.fromkeys(failed, "failed") if row.error else cells
         lines.append([row.name, *(shown.get(column, "") for column in columns[1:])])
     best = best_row(results)
     strong = next((at for at, (row, _) in enumerate(rows) if row is best), None)
-    return Table(columns, lines, text_columns, strong)
+    caption = f"{title(results)}. The row in bold is the best on validation."
+    return Table(columns, lines, text_columns, strong, caption, "main").without_empty_columns()
 
 
 def _with_spread(mean: str, deviation: float | None) -> str:

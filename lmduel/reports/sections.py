@@ -1,6 +1,8 @@
 """What a run's report says."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from lmduel.harness.results import Comparison, Results, Row
 from lmduel.harness.time_budget import budget_text
@@ -15,22 +17,29 @@ from lmduel.reports.document import (
     percent,
     perplexity_text,
 )
-from lmduel.reports.ranking import how_to_read, main_table
+from lmduel.reports.ranking import how_to_read, main_table, title
 from lmduel.reports.rescoring import rescoring_section
 from lmduel.reports.sweeps import sweeps_section
 from lmduel.reports.tasks import task_details, task_summary
+from lmduel.reports.verdict import verdict
 
 
-def summary(results: Results) -> list[Section]:
-    """What the terminal shows."""
-    if results.task:
-        return task_summary(results, _notes(results))
-    corpus, measure = results.corpus, results.measure
-    blocks: list[Block] = [*alerts(results), _facts(results), main_table(results)]
+def summary(results: Results, columns: Sequence[str] = ()) -> list[Section]:
+    """What the terminal shows. `columns` are those of the main table."""
+    first, *rest = task_summary(results, _notes(results)) if results.task else _summary(results)
+    blocks = [
+        block.with_columns(columns) if columns and isinstance(block, Table) else block
+        for block in first.blocks
+    ]
+    return [Section(first.title, [verdict(results), *blocks]), *rest]
+
+
+def _summary(results: Results) -> list[Section]:
+    corpus = results.corpus
+    blocks: list[Block] = [*alerts(results), main_table(results)]
     blocks.append(how_to_read(results))
-    if notes := _notes(results):
-        blocks.append(notes)
-    sections = [Section(f"{MEASURE_NAMES[measure].capitalize()} on {corpus.name}", blocks)]
+    blocks.append(_facts(results) + _notes(results))
+    sections = [Section(title(results), blocks)]
     if results.comparisons:
         sections.append(_improvement(results.comparisons))
     if corpus.other_tests and results.finished:
@@ -165,12 +174,13 @@ def _breakdowns(results: Results) -> Section:
         shares = [f"{count / sum(events.values()):.1%}" for count in events.values()]
         return Table(found.columns, [["(share of events)", *shares], *found.rows])
 
-    blocks: list[Block] = [
-        "Test perplexity by how often training saw the word:",
-        table(results.corpus.events_by_word_count, lambda row: row.by_word_count),
-        "And by how often it saw the two words before it:",
-        table(results.corpus.events_by_context_count, lambda row: row.by_context_count),
-    ]
+    corpus, blocks = results.corpus, list[Block]()
+    for counted, found in {
+        "the word": table(corpus.events_by_word_count, lambda row: row.by_word_count),
+        "the two words before it": table(corpus.events_by_context_count, lambda row: row.by_context_count),
+    }.items():
+        caption = f"Test perplexity by how often training saw {counted}"
+        blocks += [f"{caption}:", replace(found, caption=caption)]
     return Section("Where each model wins", blocks)
 
 
@@ -191,13 +201,17 @@ def _other_measures(results: Results) -> Section:
 
 
 def _weights(results: Results) -> Section | None:
-    lines = [
-        f"{row.name}: {', '.join(f'{weight:.3f} {part}' for part, weight in row.weights.items())}"
-        + " (overall; they vary with the history)" * (row.mix in ("bins", "context"))
-        for row in results.finished
-        if row.weights
-    ]
-    return Section("Mixtures", [lines]) if lines else None
+    mixtures, lines = [row for row in results.finished if row.weights], []
+    for row in mixtures:
+        parts = [[part, f"{weight:.3f}"] for part, weight in row.weights.items()]
+        if len(parts) == 1 and (members := re.search(r"ensemble=(\d+)", row.spec)):
+            parts = [[f"{members[1]} seeds of {parts[0][0]}", f"1/{members[1]} each"]]
+        lines += [["" if at else row.name, *part] for at, part in enumerate(parts)]
+    table = Table(["mixture", "part", "weight"], lines, frozenset({0, 1}), caption="Mixture weights")
+    blocks: list[Block] = [table]
+    if varying := [row.name for row in mixtures if row.mix in ("bins", "context")]:
+        blocks.append(f"These vary with the history, and are overall weights: {'; '.join(varying)}.")
+    return Section("Mixtures", blocks) if lines else None
 
 
 def provenance(results: Results) -> Section:

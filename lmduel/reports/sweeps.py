@@ -29,13 +29,11 @@ def sweeps_section(results: Results) -> Section | None:
 
     columns = ["row", "settings", "size", "valid", "test", "above chosen", "95% interval", ""]
     table = Table(columns, list(map(cells, results.settings)), frozenset({0, 1, 7}))
-    if results.task:
-        table = table.without_empty_columns()
     method = (
         f"In {MEASURE_NAMES[measure]}. The choice is made on validation. To export a setting, "
         "give its row and then its settings, with a space between."
     )
-    return Section("Sweeps", [table, method])
+    return Section("Sweeps", [table.without_empty_columns(), method])
 
 
 def _sweeps_on_validation(results: Results) -> Section | None:

@@ -6,7 +6,7 @@ from lmduel.harness.results import Comparison, Results, Row
 from lmduel.harness.time_budget import budget_text
 from lmduel.reports.alerts import alerts
 from lmduel.reports.document import MEASURE_NAMES, Block, Section, Table, figure_text
-from lmduel.reports.ranking import best_row, table_of_rows
+from lmduel.reports.ranking import best_row, table_of_rows, title
 from lmduel.reports.sweeps import sweeps_section
 from lmduel.tasks.system import cell_name
 
@@ -56,16 +56,9 @@ def task_records(results: Results, rows: list[Row]) -> tuple[list[str], list[dic
 
 
 def task_summary(results: Results, notes: list[str]) -> list[Section]:
-    task, corpus = str(results.task), results.corpus
-    blocks: list[Block] = [
-        *alerts(results),
-        _facts(results),
-        _main_table(results),
-        _method(results),
-    ]
-    if corpus.notes or notes:
-        blocks.append([*corpus.notes, *notes])
-    sections = [Section(f"{task.capitalize()} on {corpus.name}", blocks)]
+    task, facts = str(results.task), [*_facts(results), *results.corpus.notes, *notes]
+    blocks: list[Block] = [*alerts(results), _main_table(results), _method(results), facts]
+    sections = [Section(title(results), blocks)]
     if results.comparisons:
         sections.append(_gains(results))
     if results.finished:
@@ -110,13 +103,12 @@ def _main_table(results: Results) -> Table:
 
     columns = ["system", *headings.values(), "sd", "parameters", "seconds"]
     rows = [(row, cells(row)) for row in results.rows]
-    return table_of_rows(results, columns, rows, frozenset({0})).without_empty_columns()
+    return table_of_rows(results, columns, rows, frozenset({0}))
 
 
 def _method(results: Results) -> str:
     best = best_row(results)
-    sentences = [f"Best on validation: {best.name}."] if best else []
-    sentences += [_METHODS[str(results.task)], "± is a 95% interval over the scored items."]
+    sentences = [_METHODS[str(results.task)], "± is a 95% interval over the scored items."]
     if results.task == "sentiment" and best and "transfer_ratio" not in best.metrics:
         sentences.append("There are no ratios here, since that SVM makes no error on some domain.")
     if len(results.seeds) > 1:

@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from lmduel._util.arrays import Floats
-from lmduel._util.files import cache_folder, replacing
-from lmduel._util.tensorfile import read_metadata, read_tensors, write_tensors
+from lmduel._util.files import cache_folder, replacing, require_writable
+from lmduel._util.tensorfile import read_metadata, read_tensors, refusing_damage, write_tensors
 from lmduel.baselines.cross_fitting import cross_fitted
 from lmduel.errors import InputError
+from lmduel.harness.cache import eviction
+from lmduel.harness.cache.compression import compressed, decompressed
 from lmduel.harness.cache.saving import Metadata, UnsavableError, unpack
 from lmduel.model import State
 
@@ -71,11 +73,13 @@ class Store:
                 yield Store(Path(folder))
             return
         store = Store.cache()
-        try:
-            yield store
-        finally:
-            for path in (path for key in store.passing for path in store.files_of(key)):
-                path.unlink(missing_ok=True)
+        require_writable(store.folder)
+        with eviction.kept_within_size(store.folder):
+            try:
+                yield store
+            finally:
+                for path in (path for key in store.passing for path in store.files_of(key)):
+                    path.unlink(missing_ok=True)
 
     def path(self, key: str) -> Path:
         return self.folder / f"{key}.row"
@@ -90,7 +94,8 @@ class Store:
         return sorted(self.folder.glob(f"{key}*"))
 
     def write(self, key: str, fit: Fit) -> None:
-        write_tensors(self.path(key), "row", fit.arrays, fit.metadata)
+        arrays, layouts = compressed(fit.arrays)
+        write_tensors(self.path(key), "row", arrays, fit.metadata | {"compressed": layouts})
 
     def write_scores(self, key: str, split_digest: str, scores: Scores) -> None:
         arrays = {"log_probs": scores.log_probs}
@@ -112,7 +117,8 @@ class Store:
         arrays, metadata = read_tensors(self.path(key), "row", verify)
         if metadata["key"] != key:
             raise InputError(f"{self.path(key)} was overwritten by another model; run again")
-        return Fit(metadata, arrays)
+        with refusing_damage(f"{self.path(key)} is damaged"):
+            return Fit(metadata, decompressed(arrays, metadata.get("compressed", {})))
 
     def metadata(self, key: str) -> Metadata:
         return read_metadata(self.path(key), "row")
@@ -120,9 +126,11 @@ class Store:
     def has(self, key: str) -> bool:
         """Whether the fit is there and whole."""
         try:
-            return self.read(key).metadata["key"] == key
+            _, metadata = read_tensors(self.path(key), "row")
         except InputError:
             return False
+        eviction.mark_used(self.path(key))
+        return metadata["key"] == key
 
     def scores(self, key: str, split_digest: str) -> Scores | None:
         if not (found := self.outputs(key, split_digest)):
@@ -180,8 +188,7 @@ class Store:
 
     def clear(self) -> int:
         """Remove only what lmduel put there. Returns the bytes freed."""
-        kinds = "row", "scores", "checkpoint", "png"
-        paths = [path for kind in kinds for path in self.folder.glob(f"*.{kind}")]
+        paths = [path for own in eviction.entries(self.folder).values() for path in own]
         freed = sum(path.stat().st_size for path in paths)
         for path in paths:
             path.unlink(missing_ok=True)

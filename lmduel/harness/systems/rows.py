@@ -6,6 +6,7 @@ from typing import Any
 
 from lmduel.evaluation import Estimate
 from lmduel.harness.cache.store import SystemOutputs
+from lmduel.harness.evidence import Evidence, RunEvidence
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import TASK_MEASURES, Comparison, Row, SeedResult, metric_name
 from lmduel.harness.schedule import Schedule
@@ -30,7 +31,7 @@ class SystemRows:
     ) -> None:
         self.schedule, self.benchmark, self.reference = schedule, benchmark, reference
         self.measure = TASK_MEASURES[benchmark.task]
-        self._tested: dict[str, Estimate] = {}  # each finished row's figure
+        self.evidence: dict[str, Evidence] = {}  # of each finished row and setting
         self._specs: dict[str, Spec] = {}
 
     def _failure(self, fits: Fits) -> str | None:
@@ -84,7 +85,8 @@ class SystemRows:
         row.metrics, row.breakdown = _values(metrics), _values(breakdown)
         margins = {name: one.margin for name, one in (metrics | breakdown).items()}
         row.margins = {name: margin for name, margin in margins.items() if margin is not None}
-        self._tested[row.name] = metrics[metric_name("test", measure)]
+        tested = metrics[metric_name("test", measure)]
+        self.evidence[row.name] = Evidence(pseudo_values=tested.pseudo_values)
         for (seed, cells), figures in zip(fits.items(), by_seed, strict=True):
             keys = {cell_name(cell): node.key for cell, node in cells.items()}
             own = _values(figures.metrics)
@@ -102,43 +104,30 @@ class SystemRows:
                 for name, deviation in zip(names, deviations, strict=True)
             )
 
-    def comparisons(self, rows: list[str]) -> list[Comparison]:
-        """Each row against the task's usual one, and then rows that differ in one key."""
-        specs = {name: self._specs[name] for name in rows if name in self._specs}
+    def comparisons(self, rows: list[Row], evidence: RunEvidence) -> list[Comparison]:
+        """Each row against the task's usual one; rows that differ in one key; the two best."""
+        named = {row.name: row for row in rows if not row.error}
+        specs = {name: self._specs[name] for name in named}
         family = self.benchmark.reference
         if not specs:
             return []
         usual = next(
             (name for name, spec in specs.items() if spec.family == family), next(iter(specs))
         )
-        found = [self._compared(name, usual, "", "") for name in specs if name != usual]
+        pairs = [(name, usual, ("", "")) for name in specs if name != usual]
         for earlier, later in combinations(specs, 2):
             before, after = _keys(specs[earlier]), _keys(specs[later])
             if before and before.keys() == after.keys():
                 changed = [key for key in before if before[key] != after[key]]
                 if len(changed) == 1 and changed != ["family"]:
-                    roles = [
+                    ours, theirs = (
                         spec_text("", {changed[0]: one[changed[0]]})[1:] for one in (after, before)
-                    ]
-                    found.append(self._compared(later, earlier, *roles))
-        return found
-
-    def _compared(
-        self, contender: str, baseline: str, our_role: str, their_role: str
-    ) -> Comparison:
-        ours, theirs = self._tested[contender], self._tested[baseline]
-        gain = Estimate.weighted_sum([ours, theirs], [1, -1])
-        margin = gain.margin
-        return Comparison(
-            contender=contender,
-            baseline=baseline,
-            contender_role=our_role,
-            baseline_role=their_role,
-            measure=self.measure,
-            ratio=theirs.value / (ours.value or 1),
-            difference=gain.value,
-            interval=None if margin is None else (gain.value - margin, gain.value + margin),
-        )
+                    )
+                    pairs.append((later, earlier, (ours, theirs)))
+        best, *others = sorted(named, key=lambda one: -(named[one].figure("valid", self.measure) or 0))
+        if others and (best, others[0]) not in [pair[:2] for pair in pairs]:
+            pairs.append((best, others[0], ("best row", "runner-up")))
+        return [evidence.compare(named[a], named[b], self.measure, roles) for a, b, roles in pairs]
 
 
 def _keys(spec: Spec) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from lmduel.harness import workers
 from lmduel.harness.cache.fingerprint import digest
 from lmduel.harness.cache.store import Store, SystemOutputs
 from lmduel.harness.environment import describe_environment, require_device
+from lmduel.harness.evidence import RunEvidence
 from lmduel.harness.results import CorpusFacts, Leak, Results, Row
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.spec import Spec, parse
@@ -42,6 +43,7 @@ class SystemRunner:
         self.corpus_name = self.benchmark.name
         self.models: set[str] = set()  # the keys of the rows' systems and their parts
         self.model_files: dict[Path, str] = {}
+        self.evidence = RunEvidence()
         require_device(request.device)
         if any(row.max_size for row in request.suite.rows):
             raise InputError("max_size is for language models; leave it out")
@@ -94,6 +96,7 @@ class SystemRunner:
             _finish(schedule, fits)
         progress.report("comparing")
         rows = [self._row(name, own, maker) for name, own in fits.items()]
+        self.evidence.rows.update({row.name: maker.evidence[row.name] for row in rows if not row.error})
         settings = [
             one
             for row in rows
@@ -115,7 +118,7 @@ class SystemRunner:
             interrupted=schedule.interrupted,
             environment=describe_environment(),
             rows=rows,
-            comparisons=maker.comparisons(list(fits)),
+            comparisons=maker.comparisons(rows, self.evidence),
             settings=settings,
         )
 
