@@ -131,15 +131,15 @@ class StockTransformer(nn.Module):
         self.register_buffer("penalty", penalty.bfloat16())
 
     def forward(self, ids, targets, drawn, *state):
-        x, carried = self.drop(self.vectors[ids]), []
+        x, new_state = self.drop(self.vectors[ids]), []
         for depth, layer in enumerate(self.layers):
             x, *layer_state = layer(x, self.penalty, state[4 * depth : 4 * depth + 4])
-            carried += [one.detach().contiguous() for one in layer_state]
+            new_state += [one.detach().contiguous() for one in layer_state]
         hidden, targets = self.drop(self.norm(x)).flatten(0, 1), targets.flatten()
         target_logit = (hidden * self.vectors[targets]).sum(dim=1) + self.bias[targets]
         candidates = self.vectors[drawn], self.bias[drawn] - self.log_draw_probs[drawn]
         loss = sampled_cross_entropy(hidden, target_logit, *candidates, targets, drawn, None)
-        return [loss / len(targets), *carried]
+        return [loss / len(targets), *new_state]
 
 
 def train_transformer(corpus, how, recipe):

@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from lmduel._util.arrays import Array, Floats, Ids
+from lmduel._util.walking import reachable
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.vocabulary import Vocabulary
 
@@ -132,14 +133,7 @@ class Fittable(ABC, Generic[Part]):
 
     def walk(self) -> list[Part]:
         """This model and all that it is made of, each once."""
-        found: dict[int, Part] = {}
-        waiting = [cast(Part, self)]
-        while waiting:
-            one = waiting.pop()
-            if id(one) not in found:
-                found[id(one)] = one
-                waiting += reversed(one.parts)
-        return list(found.values())
+        return reachable(cast(Part, self), lambda one: one.parts)
 
 
 class Model(Fittable["Model"]):
@@ -200,7 +194,7 @@ class Model(Fittable["Model"]):
         if (longest := self.longest_context()) is not None:
             history = history[max(0, len(history) - longest) :]
         if self.forgets_at_sentence_end():
-            return history[np.flatnonzero(history == self.vocabulary.eos).max(initial=-1) + 1 :]
+            return self.vocabulary.line_so_far(history)
         return history
 
     # Word by word. A state is hashable and never changes; here it is the relevant history.

@@ -46,6 +46,16 @@ def require_data(name, variable="LMDUEL_DATA"):
     return path
 
 
+def require_distilgpt2(text=("A line.",)):
+    require_module("transformers")
+    try:
+        return lmduel.train("hf:model=distilbert/distilgpt2", list(text))
+    except lmduel.InputError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        return require(None, "distilbert/distilgpt2 from Hugging Face")
+
+
 def require_lm_file(name):
     """One that another toolkit wrote."""
     return require_data(f"../lm-files/{name}")

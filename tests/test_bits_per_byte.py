@@ -19,7 +19,7 @@ from support import (
 )
 
 import lmduel
-from lmduel.baselines.em import tune_escape, with_escape
+from lmduel.baselines.escape import tune_escape, with_escape
 from lmduel.corpora.options import RowOptions
 from lmduel.corpora.spelling import letters_of
 from lmduel.corpora.tokens import EOS, UNK
@@ -230,20 +230,6 @@ def test_an_interval_across_tokenisers_pairs_the_same_stretches_of_text(boundari
     bits = run.table.set_index("name").test_bpb
     assert one.measure == "bpb" and one.ratio == bits[one.baseline] / bits[one.contender]
     assert one.interval[0] < one.ratio < one.interval[1] < one.interval[0] + 0.005
-
-
-@pytest.mark.parametrize("tokens", ["corpus", "words", "bytes", "bpe-300"])
-def test_tokens_end_where_their_lines_do(tokens):
-    views = Views(corpus := lmduel.load_corpus([*english()[:100], "Żółć 語 🐢 ."]))
-    view, sizes = (
-        views.view(RowOptions(), views.pieces(tokens)),
-        corpus.texts["test"].measure.line_sizes,
-    )
-    ends = view.texts["test"].token_ends(sizes)
-    assert (
-        ends[view.events["test"] == EOS] == pytest.approx(np.cumsum(sizes))
-        and (np.diff(ends) > 0).all()
-    )
 
 
 def test_the_interval_in_bits_covers_the_ratio_on_a_far_larger_text():

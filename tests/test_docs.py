@@ -1,11 +1,12 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import json
 import re
 import shlex
 from pathlib import Path
 
 import pytest
-from support import require_module, sentences, write
+from support import require_distilgpt2, require_module, sentences, write
 from task_data import write_domains, write_parallel
 
 ROOT = Path(__file__).parents[1]
@@ -28,6 +29,9 @@ def test_examples_run(page, cli, tmp_path):
         require_module("sklearn")
         write_parallel()
         write_domains()
+    if page.stem == "recipes":
+        require_distilgpt2()
+        write("documents.jsonl", [json.dumps({"text": line}) for line in sentences(20, 9)])
     names = {}
     for language, code in BLOCK.findall(PAGES[page]):
         if file := re.match(r"# (\w+\.\w+)\n", code):

@@ -25,8 +25,8 @@ def refuse(dir):
 os.access, tempfile.TemporaryFile = lambda path, mode: False, refuse
 
 import numpy
-from lmduel.baselines.recency import faded_counts
-print(*faded_counts(numpy.array([4, 4]), 1.0))
+from lmduel.baselines.recency import decayed_counts
+print(*decayed_counts(numpy.array([4, 4]), 1.0))
 """
 
 

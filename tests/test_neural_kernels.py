@@ -100,7 +100,7 @@ def test_rounded_vectors_cannot_overflow():
         pytest.skip("needs a processor with AVX2")
     vectors = np.tile(np.r_[np.eye(16), np.ones((4, 16)) / 4], (100, 1)).astype(np.float32) * 3
     target_logit = (vectors[:20] ** 2).sum(axis=1)
-    words = fused_softmax.round_words(vectors, np.zeros(2000, np.float32))
+    words = fused_softmax.quantise_words(vectors, np.zeros(2000, np.float32))
     expected = target_logit - np.log(
         np.exp(vectors[:20].astype(np.float64) @ vectors.T).sum(axis=1)
     )

@@ -11,9 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import assert_is_distribution, require, require_module, write, write_corpus
+from support import (
+    assert_is_distribution,
+    require_distilgpt2,
+    require_module,
+    write,
+    write_corpus,
+)
 from tiny_pretrained import CONTEXT, START, build, lines, plain_distributions, plain_scores
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, processors
 
 import lmduel
 from lmduel._util.compiled import processor_has
@@ -348,14 +354,8 @@ def test_word_surprisals_of_count_models(tokens):
 
 
 def test_distilgpt2():
-    require_module("transformers")
-    name, text = "distilbert/distilgpt2", ["The state of the Union is strong.", "Thank you."]
-    try:
-        loaded = lmduel.train(f"hf:model={name}", text)
-    except InputError as error:
-        if "could not be downloaded" not in str(error):
-            raise
-        require(None, f"{name} from Hugging Face")
+    text = ["The state of the Union is strong.", "Thank you."]
+    loaded = require_distilgpt2(text)
     files = loaded.model.settings.files()
     assert loaded.model.settings.revision == files.commit and len(files.commit) == 40
     expected = plain_scores(files.folder, joined(text))
@@ -378,3 +378,42 @@ def test_lines_that_begin_alike_are_read_as_a_tree_where_that_changes_nothing(
     monkeypatch.setattr("lmduel.neural.pretrained.network.FEWEST_TO_ROUND", 9)
     assert loaded.score(text, lines_alone=True).log_probs == pytest.approx(apart, abs=0.02)
     assert loaded.model.network._derived.reads_trees is can
+
+
+@pytest.mark.parametrize(
+    ("processor", "leading"),
+    [
+        (None, None),
+        (processors.ByteLevel(), None),
+        (processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", 1)]), None),
+        (processors.TemplateProcessing(single="</s> $A", special_tokens=[("</s>", 1)]), 1),
+        (processors.RobertaProcessing(("<|start|>", 0), ("</s>", 1)), 1),
+        (
+            processors.Sequence(
+                [processors.ByteLevel(), processors.BertProcessing(("<|start|>", 0), ("</s>", 1))]
+            ),
+            1,
+        ),
+    ],
+)
+def test_a_text_starts_as_the_tokeniser_starts_it(processor, leading):
+    path = str(build("m") / "tokenizer.json")
+    tokenizer = Tokenizer.from_file(path)
+    if processor:
+        tokenizer.post_processor = processor
+    tokenizer.save(path)
+    encoding = tokenizer.encode("a")
+    assert leading == (encoding.ids[0] if encoding.special_tokens_mask[0] else None)
+    tokens = lmduel.train("hf:model=m", lines(0, 9)).model.network.tokens
+    assert (tokens.always_starts, tokens.start) == (leading is not None, leading or 0)
+
+
+def test_a_config_chooses_neither_a_kernel_nor_other_weights():
+    path = build("m") / "config.json"
+    config, plain = json.loads(path.read_text()), lmduel.train("hf:model=m", lines(0, 9))
+    path.write_text(json.dumps(config | {"attn_implementation": "flash_attention_2"}))
+    found = lmduel.train("hf:model=m", lines(0, 9)).score(lines(9, 11))
+    assert found.log10_prob == plain.score(lines(9, 11)).log10_prob
+    path.write_text(json.dumps(config | {"transformers_weights": "adapter_model.bin"}))
+    with pytest.raises(lmduel.InputError, match="names weights of its own"):
+        lmduel.train("hf:model=m", lines(0, 9))

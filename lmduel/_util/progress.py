@@ -1,7 +1,7 @@
 """Long steps say how far they are; whoever started them decides whether to show it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str, float], None]
@@ -25,6 +25,10 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def silenced() -> AbstractContextManager[None]:
+    return listening(lambda step, fraction: None)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ _SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, AttributeError, Arithmeti
 
 
 def write_tensors(path: PathLike, kind: str, arrays: dict[str, Array], metadata: Any) -> None:
-    arrays = {name: _little_endian(np.asarray(array)) for name, array in arrays.items()}
+    arrays = {name: little_endian(np.asarray(array)) for name, array in arrays.items()}
     text = json.dumps(metadata)
     about = {"kind": kind, "version": FORMAT_VERSION, "crc32": _checksum(arrays, text)}
     header = _header(arrays, {"lmduel": json.dumps(about | {"facts": text})})
@@ -44,7 +44,7 @@ def size_as_metadata(value: Any) -> int:
     return len(json.dumps(json.dumps(json.dumps(value))))
 
 
-def _little_endian(array: Array) -> Array:
+def little_endian(array: Array) -> Array:
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise ModelError(f"an array of {array.dtype} cannot be saved; give arrays of numbers")
     return array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)

@@ -1,6 +1,5 @@
 """A finished run, looked at more closely: any two rows, and each word of its test text."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,7 +43,10 @@ class CloseLook:
     def explore(
         self, first: str, second: str, out: PathLike | None, corpus: Source | Corpus | None
     ) -> Path:
-        path, rows = Path(out or self.folder / EXPLORE_FILE), [*map(self.results.row, (first, second))]
+        path, rows = (
+            Path(out or self.folder / EXPLORE_FILE),
+            [*map(self.results.row, (first, second))],
+        )
         if first == second:
             raise InputError(f"name two different rows, not {first} twice")
         if path.is_dir() or (path.is_file() and not _is_our_page(path)):
@@ -62,7 +64,9 @@ class CloseLook:
     def _words(self, corpus: Source | Corpus | None) -> tuple[RunEvidence, Words]:
         """The run's folder holds no text, so it is read again and checked."""
         if self.results.task:
-            raise InputError(f"words have surprisals under language models, not in {self.results.task}")
+            raise InputError(
+                f"words have surprisals under language models, not in {self.results.task}"
+            )
         evidence, facts = RunEvidence.read(self.folder, self.results), self.results.corpus
         test = self.test if corpus is None else None
         if test is None:

@@ -7,7 +7,7 @@ from lmduel._util.frames import DataFrame, Records, frame
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.loading import is_named
 from lmduel.corpora.named import BROWN_GENRES, NAMED, NAMED_BENCHMARKS
-from lmduel.corpora.own import list_files
+from lmduel.corpora.split_folders import list_files
 from lmduel.harness.cache.store import Store
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmduel._util.notebook import shows_progress
 from lmduel._util.arrays import Array, Ids, highest
 from lmduel._util.files import PathLike
 from lmduel._util.frames import DataFrame, frame
 from lmduel._util.html_table import html_table
+from lmduel._util.notebook import shows_progress
 from lmduel._util.tensorfile import is_tensor_file
 from lmduel.baselines.arpa.kenlm_binary import KenlmBinary, is_kenlm_binary
 from lmduel.baselines.arpa.reader import read_arpa
@@ -74,7 +74,10 @@ class LanguageModel:
 
     def _description(self) -> dict[str, object]:
         found: dict[str, object] = {"model": _spec_of(self.model)}
-        return found | {"tokens": self.vocabulary.tokenizer.kind, "vocabulary": f"{len(self.vocabulary):,}"}
+        return found | {
+            "tokens": self.vocabulary.tokenizer.kind,
+            "vocabulary": f"{len(self.vocabulary):,}",
+        }
 
     def save(self, path: PathLike, reference: Ids | None = None) -> None:
         """ARPA for a name ending in .arpa or .arpa.gz, word classes for .classes, else native.

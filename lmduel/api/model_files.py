@@ -13,7 +13,7 @@ from lmduel.baselines.classes.files import write_classes
 from lmduel.baselines.classes.model import ClassModel
 from lmduel.baselines.ngrams.model import NgramModel
 from lmduel.corpora.sources import ending
-from lmduel.decoding.unknown import log_share_of_one_word
+from lmduel.decoding.unknown import unknown_charge
 from lmduel.errors import InputError
 from lmduel.evaluation import perplexity
 from lmduel.harness.cache.saving import save_model
@@ -65,7 +65,7 @@ def write_model(model: Model, path: Path, reference: Ids | None) -> list[str]:
 def _write_for_decoders(model: Model, path: Path, reference: Ids | None) -> list[str]:
     static, vocabulary = as_backoff(model), model.vocabulary
     notes = [] if static is model else [_approximation(model, static, reference)]
-    log_share = 0 if vocabulary.unknown_is == "as it stands" else log_share_of_one_word(model)
+    log_share = unknown_charge(model)
     if log_share and vocabulary.unknown_is == "written":
         notes.append("the text wrote <unk> as a word, and a decoder gives that to any unknown word")
     elif log_share:

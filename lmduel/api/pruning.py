@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lmduel._util.notebook import shows_progress
 from lmduel._util import progress
 from lmduel._util.files import PathLike
 from lmduel._util.memory import require_memory
+from lmduel._util.notebook import shows_progress
 from lmduel._util.scratch import scratch_folder
 from lmduel._util.sizes import parse_size, size_text
 from lmduel.api.language_model import LanguageModel, load

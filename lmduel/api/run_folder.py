@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from lmduel.corpora.loading import is_named
-from lmduel.corpora.own import require_outside
+from lmduel.corpora.split_folders import require_outside
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
 from lmduel.harness.evidence import EVIDENCE_FILE
@@ -44,7 +44,7 @@ def is_repeat(earlier: Results | None, results: Results, runner: AnyRunner) -> b
     # A user's model that lists no files may have changed unseen, and a time budget may cut a
     # network elsewhere; only their figures can tell.
     is_cut_short = any(row.cut_short is not None for row in (*earlier.rows, *results.rows))
-    return not (runner.store.passing or is_cut_short) or all(
+    return not (runner.store.transient or is_cut_short) or all(
         before.error
         or (before.valid_ppl, before.test_ppl, before.metrics)
         == (now.valid_ppl, now.test_ppl, now.metrics)
@@ -62,7 +62,7 @@ def results_in(folder: Path) -> Results | None:
 def new_folder(corpus: str) -> Path:
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{re.sub(r'[^A-Za-z0-9]+', '-', Path(corpus).name)[:40]}"
     for attempt in itertools.count(1):
-        folder = Path("runs", stem.rstrip("-") + f"-{attempt}" * (attempt > 1))
+        folder = Path("runs", stem.rstrip("-") + (f"-{attempt}" if attempt > 1 else ""))
         try:
             folder.mkdir(parents=True)
         except FileExistsError:

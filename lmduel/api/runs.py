@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lmduel._util import progress
 from lmduel._util.files import PathLike, require_writable
-from lmduel._util.frames import DataFrame, frame
 from lmduel._util.memory import memory_limit
 from lmduel._util.notebook import shows_progress
 from lmduel.api import run_folder
@@ -25,15 +24,12 @@ from lmduel.corpora.options import TextOptions
 from lmduel.corpora.sources import Source
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
-from lmduel.harness.results import RESULTS_FILE, CorpusFacts, Results, read_results, results_path
+from lmduel.harness.results import CorpusMetadata, read_results, results_path
 from lmduel.harness.runner import Runner
 from lmduel.harness.schedule import CARRIES_ON
 from lmduel.harness.specs.user_files import import_file
 from lmduel.harness.systems.runner import SystemRunner
 from lmduel.harness.time_budget import budget_seconds
-from lmduel.reports import sections
-from lmduel.reports.folder import flat_records, render, sweep_records
-from lmduel.reports.terminal import plain_text
 from lmduel.tasks.benchmark import require_among
 
 
@@ -127,7 +123,7 @@ def _carry_out(
             run_folder.require_free(Path(out), runner, overwrite)
         results = runner.run(scheduler)
         if results.interrupted and (cache or not results.finished):
-            raise KeyboardInterrupt(CARRIES_ON * cache)
+            raise KeyboardInterrupt(CARRIES_ON if cache else "")
         folder = run_folder.new_folder(runner.corpus_name) if out is None else Path(out)
         there = run_folder.results_in(folder)
         has_changed = not overwrite and not run_folder.is_repeat(there, results, runner)
@@ -193,7 +189,7 @@ def export(
     return model
 
 
-def _cuts_words(corpus: CorpusFacts) -> bool:
+def _cuts_words(corpus: CorpusMetadata) -> bool:
     usual = NAMED[corpus.name].options if corpus.name in NAMED else TextOptions()
     options = usual.overridden(**corpus.options)
     return options.min_count != 1 or bool(options.max_vocab or options.vocab)

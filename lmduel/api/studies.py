@@ -11,15 +11,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lmduel._util.notebook import shows_progress
 from lmduel._util import progress
 from lmduel._util.files import PathLike, write_text
 from lmduel._util.frames import DataFrame, Records, frame
+from lmduel._util.notebook import shows_progress
 from lmduel.api.requests import choose_suite, make_request
 from lmduel.api.seeds import seed_list
 from lmduel.corpora.loading import load_domains
-from lmduel.corpora.own import require_outside
 from lmduel.corpora.sources import Source
+from lmduel.corpora.split_folders import require_outside
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
 from lmduel.harness.results import Measure, Row, share_tokens
@@ -92,7 +92,9 @@ def transfer(
     **text: Any,
 ) -> Study:
     """Train on each domain and test on all. The ratio is to training on the tested domain."""
-    chosen = choose_suite(suite, models or DEFAULT_MODELS * (suite is None), never_seen=True).suite
+    chosen = choose_suite(
+        suite, models or (DEFAULT_MODELS if suite is None else ()), never_seen=True
+    ).suite
     _require_new(out, domains)
     corpora = load_domains(
         domains, **chosen.text | {k: v for k, v in text.items() if v is not None}
@@ -143,7 +145,9 @@ def learning_curve(
     **text: Any,
 ) -> Study:
     """Train on the whole training split, on half of it, on a quarter, and so on."""
-    choice = choose_suite(suite, models or DEFAULT_MODELS * (suite is None), never_seen=True)
+    choice = choose_suite(
+        suite, models or (DEFAULT_MODELS if suite is None else ()), never_seen=True
+    )
     _require_new(out, [corpus])
     whole = replace(make_request(corpus, choice, (), text), seeds=seed_list(seed, 1), device=device)
     # A study's report could not say so, if it took these from a run that is given as its suite.
@@ -180,7 +184,12 @@ def _require_new(out: PathLike | None, sources: Sequence[Source | None]) -> None
         return
     for source in sources:
         require_outside(out, source)
-    for name in ("report.md", "results.csv", "tables.tex", *(f"curve.{one}" for one in PLOT_FORMATS)):
+    for name in (
+        "report.md",
+        "results.csv",
+        "tables.tex",
+        *(f"curve.{one}" for one in PLOT_FORMATS),
+    ):
         if Path(out, name).exists():
             raise InputError(f"{Path(out, name)} exists already; choose another --out")
 
@@ -193,7 +202,7 @@ def _run_all(requests: dict[str, Request], cache: bool) -> dict[str, list[Row]]:
             with progress.within(label):
                 results = runner.run()
             if results.interrupted:
-                raise KeyboardInterrupt(CARRIES_ON * cache)
+                raise KeyboardInterrupt(CARRIES_ON if cache else "")
             rows[label] = results.rows
     return rows
 

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lmduel._util.notebook import shows_progress
 from lmduel._util.files import HISTORY_FILE, PathLike
 from lmduel._util.frames import DataFrame, frame
+from lmduel._util.notebook import shows_progress
 from lmduel.api.requests import Choice, make_request
 from lmduel.api.run_folder import models_of
 from lmduel.api.seeds import seed_list

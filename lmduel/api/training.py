@@ -4,19 +4,20 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from lmduel._util.notebook import shows_progress
 from lmduel._util.files import PathLike
 from lmduel._util.memory import memory_limit
+from lmduel._util.notebook import shows_progress
 from lmduel.api.language_model import LanguageModel
 from lmduel.api.model_files import require_suitable
 from lmduel.api.seeds import seed_list
 from lmduel.api.training_text import stored_events, training_parts, views_for
 from lmduel.baselines.ngrams.smoother import Smoother
 from lmduel.corpora.loading import is_named
-from lmduel.corpora.own import require_outside
 from lmduel.corpora.sources import Source
+from lmduel.corpora.split_folders import require_outside
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
+from lmduel.harness.dask_client import shard_counters
 from lmduel.harness.environment import require_device
 from lmduel.harness.fitting import fit_in_memory
 from lmduel.harness.graph import Graph
@@ -24,7 +25,6 @@ from lmduel.harness.specs.registry import is_ours
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.user_files import forget_files
 from lmduel.harness.time_budget import budget_seconds, least_share, share_text
-from lmduel.harness.workers import shard_counters
 from lmduel.neural.family import NeuralModel
 from lmduel.reports.document import plot_format
 
@@ -75,7 +75,7 @@ def train(
             graph = Graph(views, device, time_budget=budget, memory=limit)
             row = graph.exported(parsed, graph.row(parsed, seed))
             with Store.opened(cached=True) as store:
-                store.passing.update(row.passing_keys())
+                store.transient.update(row.transient_keys())
                 model = LanguageModel(fit_in_memory(row, graph.data, store, workers))
             reference = graph.data[row.data].valid
             if limit or scheduler:

@@ -10,8 +10,9 @@ from lmduel.baselines.arpa.reader import read_vocabulary
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.loading import is_named, load_corpus, protocol_of
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import cut_at_share, given_splits, training_part
 from lmduel.corpora.sources import Source, is_path, name_of, paths_of
+from lmduel.corpora.split_folders import given_splits, training_part
+from lmduel.corpora.splitting import cut_at_share
 from lmduel.corpora.stored_text import StoredText
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import EOS, UNK, Tokens

@@ -1,6 +1,6 @@
 """Cache models (Kuhn and De Mori, 1990): what a text has used lately, it will use again.
 
-With c the counts in the history, each fading by 1/e over `span` events:
+With c the counts in the history, each decaying by 1/e over `span` events:
 
     p(w) = (c(w) + prior unigram(w)) / (c() + prior)
     p(w | h) = (c(h w) + SHORTER p(w | shorter h)) / (c(h) + SHORTER)
@@ -38,7 +38,7 @@ class Cache(Model):
         keys = context_keys(ids, self.settings.n + 1)
         for context, longer in pairwise(keys):
             seen, total = (
-                faded_counts(key, self.settings.span) for key in (longer[1:], context[:-1])
+                decayed_counts(key, self.settings.span) for key in (longer[1:], context[:-1])
             )
             probs, lower = (seen + lower * probs) / (total + lower), SHORTER
         return np.log(probs)
@@ -54,7 +54,7 @@ class Cache(Model):
         return probs
 
     def longest_context(self) -> int:
-        return math.ceil(40 * self.settings.span)  # the rest has faded to nothing
+        return math.ceil(40 * self.settings.span)  # the rest has decayed to nothing
 
     def state(self) -> State:
         return {"unigram": self.unigram}
@@ -78,7 +78,7 @@ def context_keys(ids: Ids, lengths: int) -> list[Array]:
 
 
 @kernel
-def faded_counts(keys: Array, span: float) -> Floats:
+def decayed_counts(keys: Array, span: float) -> Floats:
     """For each place, the earlier places with its key, each weighing exp(-distance / span)."""
     size = keys.max() + 1 if len(keys) else 0
     level, last, counts = np.zeros(size), np.zeros(size, np.int64), np.empty(len(keys))

@@ -24,7 +24,7 @@ class Speller:
         self.spelled = spelling.others / total
         self.letters = KneserNey(LETTERS, SmootherSettings(n=ORDER))
         train = letters_of(spelling.words)
-        with progress.listening(lambda step, fraction: None):
+        with progress.silenced():
             self.letters.fit(Training(train, train[:0]))
 
     def log_probs(self, words: list[str]) -> Floats:

@@ -35,7 +35,9 @@ def main() -> None:
 
         if hasattr(error, "format_message"):  # a usage error
             message = error.format_message()
-            _fail(message + "; for several files, name their folder" * ("extra arg" in message), 2)
+            if "extra arg" in message:
+                message += "; for several files, name their folder"
+            _fail(message, 2)
         if not isinstance(error, LmduelError):
             if not users_line(error):
                 raise

@@ -144,7 +144,7 @@ def neighbors(
     as_json: AsJson = False,
     code: Code = None,
 ) -> None:
-    """List the nearest words in a network's feature space."""
+    """List the nearest words in a network's embedding space."""
     if not (words or vectors or plot):
         raise BadParameter("give a word, --vectors FILE or --plot FILE")
     loaded = lmduel.load(model, code=code)

@@ -12,8 +12,8 @@ from lmduel._util.files import PathLike, write_text
 from lmduel.corpora.documents import column_if_table
 from lmduel.corpora.options import TextOptions
 from lmduel.corpora.overlap import Passages, run_length_for
-from lmduel.corpora.own import SPLITS, require_outside
 from lmduel.corpora.sources import Source
+from lmduel.corpora.split_folders import SPLITS, require_outside
 from lmduel.corpora.text import Text
 from lmduel.corpora.tokens import Tokens
 from lmduel.corpora.view import View

@@ -12,7 +12,7 @@ from lmduel._util.files import cache_folder
 from lmduel.corpora.sources import open_bytes
 from lmduel.errors import InputError
 
-_PASSING_STATUSES = {429, 500, 502, 503, 504}  # the server is busy, and may not be for long
+_RETRY_STATUSES = {429, 500, 502, 503, 504}  # the server is busy, and may not be for long
 _PAUSES = 1, 4, 16  # seconds before each further try
 _LONGEST_PAUSE = 60
 
@@ -63,7 +63,7 @@ class Download:
                     reason = error.strerror or type(error).__name__
                     break
                 reason = f"HTTP {response.status_code} {response.reason}".strip()
-                if pause is None or response.status_code not in _PASSING_STATUSES:
+                if pause is None or response.status_code not in _RETRY_STATUSES:
                     break
                 progress.report(f"{reason}; trying {self.filename} again")
                 time.sleep(_pause_after(response, pause))

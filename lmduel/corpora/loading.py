@@ -10,8 +10,9 @@ from lmduel._util import progress
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED, NAMED_BENCHMARKS
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import SPLITS, read_splits
 from lmduel.corpora.sources import Source, name_of
+from lmduel.corpora.split_folders import SPLITS
+from lmduel.corpora.splitting import read_splits
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import EOS, UNK, Tokens
 from lmduel.errors import InputError

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from lmduel.corpora.documents import Document
 from lmduel.corpora.download import Download
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import SPLITS, given_splits
 from lmduel.corpora.sources import open_text
+from lmduel.corpora.split_folders import SPLITS, given_splits
 from lmduel.corpora.tokens import Tokens
 from lmduel.errors import InputError
 

@@ -4,15 +4,17 @@ A definition is the text of a tokenizer.json, or a SentencePiece model in base 6
 """
 
 import base64
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from lmduel.corpora.names import SPACE, bytes_of, name_for
 from lmduel.corpora.sources import open_bytes
-from lmduel.corpora.tokenizer_json import in_format_1
+from lmduel.corpora.tokenizer_json import in_format_1, steps_of
 from lmduel.errors import InputError
 
 # A byte-level tokeniser writes these bytes as themselves, and the others as characters from 256 up.
@@ -56,17 +58,19 @@ class Subwords(ABC):
 
 class _HuggingFace(Subwords):
     def __init__(self, definition: str, special_tokens: bool) -> None:
-        from tokenizers import Tokenizer, decoders
+        from tokenizers import Tokenizer
 
-        self.library = library = Tokenizer.from_str(in_format_1(definition))
+        definition = in_format_1(definition)
+        self.library = library = Tokenizer.from_str(definition)
+        stored = json.loads(definition)
         library.no_padding()
         library.no_truncation()
         library.encode_special_tokens = not special_tokens
-        if library.decoder is None:  # training leaves it unset; each is named after its encoder
-            steps = f"{type(library.model).__name__} {library.pre_tokenizer}"
-            for name in re.findall(r"\b(WordPiece|ByteLevel|Metaspace)\b", steps):
-                library.decoder = getattr(decoders, name)()
-        self._is_byte_level = "ByteLevel" in str(library.decoder)
+        if getattr(library.model, "dropout", None):  # which would cut a text anew each time
+            library.model.dropout = None
+        if library.decoder is None and (decoder := _decoder_for(stored)):  # training sets none
+            library.decoder = decoder
+        self._is_byte_level = "ByteLevel" in steps_of(stored.get("pre_tokenizer"))
         self._continues = getattr(library.model, "continuing_subword_prefix", None) or ""
         self._ends = getattr(library.model, "end_of_word_suffix", None) or ""
         size = max(library.get_vocab().values()) + 1
@@ -87,6 +91,21 @@ class _HuggingFace(Subwords):
 
     def decode(self, lines: list[list[int]]) -> list[str]:
         return self.library.decode_batch(lines, skip_special_tokens=False)
+
+
+def _decoder_for(stored: dict[str, Any]) -> Any:
+    """The one that undoes a tokeniser's steps; None if they leave no mark."""
+    from tokenizers import decoders
+
+    model, steps = stored["model"], steps_of(stored.get("pre_tokenizer"))
+    if "ByteLevel" in steps:
+        return decoders.ByteLevel()
+    if "Metaspace" in steps:
+        return decoders.Metaspace(steps["Metaspace"]["replacement"])
+    if model.get("type") == "WordPiece":
+        return decoders.WordPiece(model["continuing_subword_prefix"])
+    suffix = model.get("end_of_word_suffix")
+    return decoders.BPEDecoder(suffix) if suffix else None
 
 
 class _SentencePiece(Subwords):
@@ -124,7 +143,8 @@ def read_definition(path: Path) -> str:
     try:
         is_json = data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
         definition = data.decode("utf-8-sig") if is_json else base64.b64encode(data).decode()
-        open_subwords(definition, False)
+        if not (data and open_subwords(definition, False).names):
+            raise ValueError("no pieces")
     except Exception:  # the libraries raise nothing more specific
         raise InputError(f"{path} is neither a tokenizer.json nor a SentencePiece model") from None
     return definition

@@ -169,6 +169,10 @@ class Tokenizer:
             return ["".join(line).replace(SPACE, " ") for line in lines]
         return [" ".join(line) for line in lines]
 
+    @property
+    def ignores_case(self) -> bool:
+        return self.lowercase or self.name == "news"
+
     def bytes_of(self, token: str) -> bytes:
         """The text that one token stands for, which may be part of a character."""
         if self.pieces:

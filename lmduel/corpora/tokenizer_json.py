@@ -1,4 +1,4 @@
-"""A tokenizer.json that `tokenizers` 1.x saved, in the format that its 0.x line can read."""
+"""What a tokenizer.json says, in the format of `tokenizers` 0.x or in that of 1.x."""
 
 import json
 import re
@@ -25,6 +25,30 @@ def in_format_1(definition: str) -> str:
     return json.dumps(
         {"version": "1.0", "added_tokens": added, "pre_tokenizer": pre_tokenizer, **kept}
     )
+
+
+def steps_of(stage: dict[str, Any] | None) -> dict[str, dict[str, Any]]:
+    """Those of a pre-tokeniser or a post-processor, by type, with sequences taken apart."""
+    if not stage:
+        return {}
+    inner = stage.get("pretokenizers") or stage.get("processors") or []
+    found = {stage.get("type", ""): stage}
+    for one in inner:
+        found |= steps_of(one)
+    return found
+
+
+def leading_id(stored: dict[str, Any]) -> int | None:
+    """The special token that the tokeniser puts before every text, if any."""
+    for step in steps_of(stored.get("post_processor")).values():
+        if "cls" in step:  # BERT's or RoBERTa's
+            return step["cls"][1]
+        first = (step.get("single") or [{}])[0]
+        if "SpecialToken" in first:
+            first = step["special_tokens"][first["SpecialToken"]["id"]]
+        if first.get("ids"):
+            return first["ids"][0]
+    return None
 
 
 def _with_plain_patterns(part: dict[str, Any]) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from lmduel.corpora.characters import spelt_as_in
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.named import NAMED
 from lmduel.corpora.options import RowOptions
-from lmduel.corpora.own import training_part
 from lmduel.corpora.pieces import Pieces, choose_pieces
+from lmduel.corpora.split_folders import training_part
 from lmduel.corpora.text import Text
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import EOS, MARKERS, UNK, WRITTEN_UNKNOWNS, Tokens

@@ -110,6 +110,11 @@ class Vocabulary:
         return Reader.of(self.tokenizer, self.words)
 
     @cached_property
+    def line_reader(self) -> Reader:
+        """For lines that must each stay one sentence, even if blank."""
+        return replace(self.reader, sentences="every-line")
+
+    @cached_property
     def _is_composed(self) -> bool:
         return are_composed(self.words)
 
@@ -172,6 +177,9 @@ class Vocabulary:
     def _only_splits(self) -> bool:
         is_plain = self.tokenizer.kind == "whitespace" and self.tokenizer.sentences != "prose"
         return is_plain and self._is_composed
+
+    def line_so_far(self, history: Ids) -> Ids:
+        return history[np.flatnonzero(history == self.eos).max(initial=-1) + 1 :]
 
     def sentence_starts(self, ids: Ids) -> Array:
         return np.r_[0, np.flatnonzero(ids[:-1] == self.eos) + 1]

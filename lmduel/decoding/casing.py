@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -71,7 +70,7 @@ class _Names:
     def _costs(self, words: Iterable[str]) -> list[tuple[float, ...]]:
         """Known before unknown, in fewer tokens before more, and then likelier as a word."""
         model, vocabulary = self.model, self.model.vocabulary
-        reader = replace(vocabulary.reader, sentences="every-line")
+        reader = vocabulary.line_reader
         # After another word, since a piece may hold the space before it.
         tokens = reader.read([f"a {word}" for word in words], by_line=True)
         ids, starts = vocabulary.match(tokens.words)[tokens.ids], np.r_[0, tokens.sentence_ends()]

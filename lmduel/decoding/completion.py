@@ -120,7 +120,7 @@ class PieceCompleter:
 
 def _as_read(prefix: str, model: Model) -> str:
     tokenizer = model.vocabulary.tokenizer
-    return composed(prefix.lower() if tokenizer.lowercase or tokenizer.name == "news" else prefix)
+    return composed(prefix.lower() if tokenizer.ignores_case else prefix)
 
 
 def completer_for(model: Model) -> WordCompleter | PieceCompleter:

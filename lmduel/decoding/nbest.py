@@ -1,7 +1,7 @@
 """Reorder n-best lists. Each hypothesis is scored on its own."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -98,7 +98,7 @@ def log10_probs_of(model: Model, lists: Lists) -> tuple[Floats, list[str]]:
 
 
 def _scored(model: Model, log_share: float, texts: list[str]) -> Score:
-    reader = replace(model.vocabulary.reader, sentences="every-line")
+    reader = model.vocabulary.line_reader
     lines = Document.of_record("the hypotheses", "".join(f"{text}\n" for text in texts))
     return Score.of(model, reader.read_documents([lines]), "line").charged(log_share)
 

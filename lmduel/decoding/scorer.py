@@ -19,7 +19,7 @@ from lmduel.corpora.sources import Source, name_of
 from lmduel.corpora.spelling import Spelling
 from lmduel.corpora.tokens import UNK, WRITTEN_UNKNOWNS, Tokens
 from lmduel.decoding.scoring import Context, Score
-from lmduel.decoding.unknown import log_share_of_one_word
+from lmduel.decoding.unknown import log_share_of_one_word, unknown_charge
 from lmduel.errors import InputError
 from lmduel.model import NO_WORDS, Model
 
@@ -39,7 +39,7 @@ class Scorer:
     @cached_property
     def charge(self) -> float:
         """What is added to the log-probability of each unknown word that is not `spared`."""
-        return 0.0 if self.vocabulary.unknown_is == "as it stands" else self.log_share
+        return unknown_charge(self.model)
 
     def charged(self, score: Score) -> Score:
         return score.charged(self.charge, self.spared) if score.oov and self.charge else score

@@ -150,7 +150,9 @@ class Score:
 
     def _repr_html_(self) -> str:
         figures = {key: value for key, value in self.totals().items() if value is not None}
-        return html_table({k: f"{v:,}" if isinstance(v, int) else f"{v:,.2f}" for k, v in figures.items()})
+        return html_table(
+            {k: f"{v:,}" if isinstance(v, int) else f"{v:,.2f}" for k, v in figures.items()}
+        )
 
 
 def totals_of(batches: Iterable[Score]) -> dict[str, Any]:

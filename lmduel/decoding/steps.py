@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -29,7 +28,7 @@ class Steps:
         if self._backoff and (line := self.vocabulary.plain_line(sentence)) is not None:
             total, unknown = self._backoff.score_plain_line(line, bos, eos)
             return (total + unknown * self.scorer.charge) / _LN_10
-        reader = replace(self.vocabulary.reader, sentences="every-line")
+        reader = self.vocabulary.line_reader
         line = one_line(sentence).replace("\n", " ")
         line = line if reader.is_verbatim else line.replace("\r", " ")
         tokens = reader.read_documents([Document.of_record("the sentence", line)])
@@ -41,8 +40,8 @@ class Steps:
         score = self.scorer.charged(
             Score.of_documents(self.model, tokens, 1, "line" if bos else "fragment")
         )
-        is_spare = bos and has_end and not eos
-        return log10_total(score.log_probs[: score.tokens - is_spare])
+        has_spare_end = bos and has_end and not eos
+        return log10_total(score.log_probs[:-1] if has_spare_end else score.log_probs)
 
     def advance_one(self, state: Hashable, word: str) -> tuple[float, Hashable]:
         number = self.vocabulary.index.get(word)
@@ -69,7 +68,7 @@ class Steps:
     @cached_property
     def _folds(self) -> bool:
         tokenizer = self.vocabulary.tokenizer
-        return tokenizer.gives_words and (tokenizer.lowercase or tokenizer.name == "news")
+        return tokenizer.gives_words and tokenizer.ignores_case
 
     def _ids(self, words: list[str]) -> Array:
         if self._folds and self.vocabulary.tokenizer.lowercase:

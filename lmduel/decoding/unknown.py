@@ -17,3 +17,8 @@ def log_share_of_one_word(model: Model) -> float:
     known = probs[UNK + 1 :]
     rarest = max(known[known > 0].min(initial=1), 1 / POSSIBLE_WORDS)
     return 0.0 if probs[UNK] <= rarest * (1 + 1e-4) else LOG_ONE_WORDS_SHARE
+
+
+def unknown_charge(model: Model) -> float:
+    """What to add for an unknown word, unless the model's file has settled that."""
+    return 0.0 if model.vocabulary.unknown_is == "as it stands" else log_share_of_one_word(model)

@@ -11,7 +11,6 @@ from lmduel._util.memory import available_bytes
 from lmduel.errors import ModelError
 from lmduel.evaluation import mix
 from lmduel.harness.cache.store import Scores
-from lmduel.harness.lines_alone import line_so_far
 from lmduel.harness.stopwatch import stopwatch
 from lmduel.harness.suspects import PROBES, blind_places, suspect_places
 from lmduel.mixtures.linear import Mixture
@@ -93,7 +92,7 @@ def audit_weights(
 ) -> None:
     """Its parts have had their audit, so only a mixture's weights are left to go wrong."""
     for at in [*blind_places(ids, model.vocabulary.eos).tolist(), len(ids) - 1]:
-        history = line_so_far(ids[:at], model.vocabulary) if lines_alone else ids[:at]
+        history = model.vocabulary.line_so_far(ids[:at]) if lines_alone else ids[:at]
         weights = model.weights_after(history)
         expected = mix(np.array([[part[at] for part in part_scores]]), weights)[0]
         is_convex = weights.min() >= 0 and abs(weights.sum() - 1) <= _SUM_TOLERANCE
@@ -139,8 +138,8 @@ def _require_each(scores: Floats, places: Array, probed: Floats, split: str) -> 
 
 def _require_no_drift(gaps: Floats, split: str) -> None:
     """Gaps that pass one by one may still add up."""
-    chance = 4 * gaps.std() / len(gaps) ** 0.5
-    if abs(gaps.mean()) > _BIAS_TOLERANCE + chance:
+    sampling_error = 4 * gaps.std() / len(gaps) ** 0.5
+    if abs(gaps.mean()) > _BIAS_TOLERANCE + sampling_error:
         side = "above" if gaps.mean() > 0 else "below"
         raise ModelError(f"the audit, on {split}: its scores lie {side} its distribution")
     if (size := np.abs(gaps).mean()) > _SIZE_TOLERANCE:

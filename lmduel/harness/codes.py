@@ -12,7 +12,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats
-from lmduel.baselines.em import tune_escape, with_escape
+from lmduel.baselines.escape import tune_escape, with_escape
 from lmduel.baselines.speller import Speller
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.view import View
@@ -53,7 +53,9 @@ class Code:
     def word_bits(self, scores: dict[str, Floats]) -> Floats:
         """The surprisal of each word of the test text. They pair up whatever the tokens."""
         bits = -self.log_probs("test", scores) / math.log(2)
-        return np.bincount(self._word_of_event, bits, len(self.corpus.test_words.spellings))
+        return np.bincount(self._word_of_event, bits, len(self.corpus.test_words.spellings)).astype(
+            float
+        )
 
     @cached_property
     def _word_of_event(self) -> Array:

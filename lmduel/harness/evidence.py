@@ -77,7 +77,10 @@ class RunEvidence:
         ours, theirs = (row.figure("test", measure) or 0 for row in (contender, baseline))
         ratio, difference = theirs / (ours or 1), None
         if is_higher_better(measure):
-            terms = [Estimate(ours, sides[0].pseudo_values), Estimate(theirs, sides[1].pseudo_values)]
+            terms = [
+                Estimate(ours, sides[0].pseudo_values),
+                Estimate(theirs, sides[1].pseudo_values),
+            ]
             gain = Estimate.weighted_sum(terms, [1, -1])
             difference, margin = gain.value, gain.margin
             interval = None if margin is None else (difference - margin, difference + margin)

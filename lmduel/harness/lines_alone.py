@@ -3,7 +3,6 @@
 import numpy as np
 
 from lmduel._util.arrays import Floats, Ids
-from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.model import Model, Training
 
 
@@ -22,14 +21,7 @@ class LinesAlone(Model):
         return self.model.log_probs_alone(ids, starts)
 
     def distribution(self, history: Ids) -> Floats:
-        return self.model.distribution(line_so_far(history, self.vocabulary))
+        return self.model.distribution(self.vocabulary.line_so_far(history))
 
     def forgets_at_sentence_end(self) -> bool:
         return True
-
-
-def line_so_far(history: Ids, vocabulary: Vocabulary) -> Ids:
-
-    ends = np.flatnonzero(history == vocabulary.eos)
-    start = ends[-1] + 1 if len(ends) else 0
-    return history[start:]

@@ -86,7 +86,7 @@ class Node:
         visit(self)
         return list(found.values())
 
-    def passing_keys(self) -> list[str]:
+    def transient_keys(self) -> list[str]:
         """Of it and its parts, those that only this run will ask for."""
         return [node.key for node in self.walk() if node.key != node.request]
 

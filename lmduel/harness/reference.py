@@ -29,7 +29,7 @@ def reference_scores(data: Data, split: str, store: Store) -> Array:
     key = hashlib.sha256(about.encode()).hexdigest()[:32]
     if stored := store.scores(key, data.digests[split]):
         return stored.log_probs
-    with progress.listening(lambda step, fraction: None):
+    with progress.silenced():
         seen = Frequencies.of(_sample(data.train, data.vocabulary), data.vocabulary, ORDER)
     held_out = {name: ids for name, ids in data.splits.items() if name != "train"}
     scores = {name: _log_probs(seen, ids, data.vocabulary) for name, ids in held_out.items()}
@@ -52,7 +52,7 @@ def _sample(train: Ids, vocabulary: Vocabulary) -> Ids:
 
 
 def _log_probs(seen: Frequencies, ids: Ids, vocabulary: Vocabulary) -> Array:
-    match, first = seen.match(ids, vocabulary), seen.trie.first
+    match = seen.match(ids, vocabulary)
     probs = np.full(len(ids), 1 / len(vocabulary))
     log_probs = np.empty((ORDER, len(ids)), np.float32)
     for length, totals in enumerate(seen.context_counts(match)):
@@ -61,7 +61,7 @@ def _log_probs(seen: Frequencies, ids: Ids, vocabulary: Vocabulary) -> Array:
         counts = np.where(ngrams >= 0, seen.count[ngrams], 0)
         # Every word is listed after the empty context, whether or not it was seen.
         words = np.count_nonzero(seen.count[seen.trie.level(1)])
-        types = first[contexts + 1] - first[contexts] if length else words
+        types = seen.trie.child_counts(contexts) if length else words
         kept = np.maximum(counts - _DISCOUNT, 0)
         probs[known] = (kept + _DISCOUNT * types * probs[known]) / totals[known]
         log_probs[length] = np.log(probs)

@@ -184,7 +184,7 @@ class Comparison(Record):
         return self.interval is not None and not self.interval[0] <= no_change <= self.interval[1]
 
 
-class CorpusFacts(Record):
+class CorpusMetadata(Record):
     name: str
     options: dict[str, Any]
     signature: str  # of the corpus's own tokens, as the sizes below are
@@ -215,7 +215,7 @@ class Results(Record):
     seconds: float
     request: str  # equal for two runs that must give the same figures
     task: Task | None = None  # None: language modelling
-    corpus: CorpusFacts
+    corpus: CorpusMetadata
     suite: Suite
     seeds: list[int]
     device: str

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,16 @@ from lmduel._util import progress
 from lmduel._util.memory import shared_among
 from lmduel.baselines.arpa import kenlm_model
 from lmduel.baselines.arpa.imported import ImportedArpa
-from lmduel.baselines.cross_fitting import FOLDS
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.pieces import is_built_in
 from lmduel.corpora.views import Views
-from lmduel.errors import InputError, LmduelError, in_one_line
+from lmduel.errors import InputError
 from lmduel.harness import analysis, leaks, workers
 from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
 from lmduel.harness.cache.store import Scores, Store
-from lmduel.harness.corpus_facts import corpus_facts
-from lmduel.harness.environment import describe_environment, require_device
+from lmduel.harness.corpus_metadata import corpus_metadata
+from lmduel.harness.environment import require_device
 from lmduel.harness.evidence import RunEvidence, margins
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import TRAIN_SAMPLE, Graph
@@ -30,8 +28,9 @@ from lmduel.harness.log_base import check_scores
 from lmduel.harness.nodes import Node
 from lmduel.harness.outside_scores import OutsideSettings
 from lmduel.harness.rescoring import Rescoring
-from lmduel.harness.results import Comparison, CorpusFacts, Leak, Results, Row, share_tokens
+from lmduel.harness.results import Comparison, CorpusMetadata, Leak, Results, Row, share_tokens
 from lmduel.harness.rows import RowMaker
+from lmduel.harness.run_metadata import run_metadata
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs import registry
 from lmduel.harness.specs.spec import Spec
@@ -39,6 +38,7 @@ from lmduel.harness.specs.suite import Suite
 from lmduel.harness.sweeps import Sweep
 
 KENLM_TOLERANCE = 1e-4
+_Nodes = dict[str, dict[int, Node]]  # by row and seed
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Runner:
     def _nodes(self, spec: Spec) -> dict[int, Node]:
         never_seen = self.request.suite.never_seen
         nodes = {seed: self.graph.row(spec, seed, never_seen) for seed in self.request.seeds}
-        self.store.passing.update(key for node in nodes.values() for key in node.passing_keys())
+        self.store.transient.update(key for node in nodes.values() for key in node.transient_keys())
         return nodes
 
     def _check_outside_scores(self, node: Node) -> None:
@@ -125,9 +125,7 @@ class Runner:
             sweeps = self._sweep(schedule, maker)
             winners = {name: self.sweeps[name][one.winner()] for name, one in sweeps.items()}
             specs = request.suite.specs(winners)
-            nodes = {name: self._nodes(spec) for name, spec in specs.items()}
-            exports = {name: self._exports(spec, nodes[name]) for name, spec in specs.items()}
-            schedule.finish([(name, node) for name in specs for node in exports[name].values()])
+            nodes, exports = self._finish(specs, schedule)
 
         progress.report("comparing")
         maker.names = {str(spec): name for name, spec in reversed(specs.items())}
@@ -141,25 +139,17 @@ class Runner:
             if row.audited and not schedule.interrupted:
                 self._examine(row, finished[row.name][0], fitter)
                 self._rescore(row, exports[row.name][request.seeds[0]], fitter)
-        facts = corpus_facts(request.corpus, request.options)
+        facts = corpus_metadata(request.corpus, request.options)
         comparisons = self._compare(rows, finished, maker, facts)
         sampled = min(analysis.ACCURACY_SAMPLE, max(row.test_tokens for row in rows))
         return Results(
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            seconds=time.perf_counter() - began,
-            request=self.digest,
+            **run_metadata(request, self.digest, began, schedule.interrupted),
             corpus=facts,
             suite=request.suite.rewritten(self.graph.with_commits),
-            seeds=request.seeds,
-            device=request.device,
             lines_alone=request.lines_alone,
-            time_budget=request.time_budget,
-            folds=FOLDS,
             train_sample=min(TRAIN_SAMPLE, len(request.corpus.train)),
             accuracy_sample=sampled if request.accuracy else None,
             verified=request.verify,
-            interrupted=schedule.interrupted,
-            environment=describe_environment(),
             rows=rows,
             comparisons=comparisons,
             settings=[one for name, sweep in sweeps.items() for one in sweep.settings(name, maker)],
@@ -167,15 +157,20 @@ class Runner:
             nbest_hash=request.rescoring.digest if request.rescoring else None,
         )
 
+    def _finish(self, specs: dict[str, Spec], schedule: Schedule[Scores]) -> tuple[_Nodes, _Nodes]:
+        """The nodes that are ranked, and those that are exported."""
+        nodes = {name: self._nodes(spec) for name, spec in specs.items()}
+        exports = {name: self._exports(spec, nodes[name]) for name, spec in specs.items()}
+        schedule.finish([(name, node) for name in specs for node in exports[name].values()])
+        return nodes, exports
+
     def _sweep(self, schedule: Schedule[Scores], maker: RowMaker) -> dict[str, Sweep]:
         specs = {
             f"{name} {label}": spec
             for name, candidates in self.sweeps.items()
             for label, spec in candidates.items()
         }
-        nodes = {name: self._nodes(spec) for name, spec in specs.items()}
-        exports = {name: self._exports(spec, nodes[name]) for name, spec in specs.items()}
-        schedule.finish([(name, node) for name in specs for node in exports[name].values()])
+        nodes, exports = self._finish(specs, schedule)
         sweeps = {}
         for row in (row for row in self.request.suite.rows if row.sweep):
             sweep = sweeps[row.name] = Sweep({}, {}, row.max_bytes)
@@ -194,11 +189,17 @@ class Runner:
 
     def _exports(self, spec: Spec, nodes: dict[int, Node]) -> dict[int, Node]:
         exports = {seed: self.graph.exported(spec, node) for seed, node in nodes.items()}
-        self.store.passing.update(key for node in exports.values() for key in node.passing_keys())
+        self.store.transient.update(
+            key for node in exports.values() for key in node.transient_keys()
+        )
         return exports
 
     def _compare(
-        self, rows: list[Row], finished: dict[str, list[Node]], maker: RowMaker, facts: CorpusFacts
+        self,
+        rows: list[Row],
+        finished: dict[str, list[Node]],
+        maker: RowMaker,
+        facts: CorpusMetadata,
     ) -> list[Comparison]:
         """By perplexity, and broken down, where the rows share their tokens."""
         if not finished:
@@ -235,9 +236,7 @@ class Runner:
             with progress.within(f"{row.name}: rescoring"):
                 self.request.rescoring.fill_in(row, node, fitter)
         except Exception as error:  # one broken model must not cost the others
-            if isinstance(error, OSError):
-                raise
-            row.error = str(error) if isinstance(error, LmduelError) else in_one_line(error)
+            row.error = fitter.failure(node, error)
 
     def _examine(self, row: Row, node: Node, fitter: Fitter) -> None:
         """The optional checks, which need the model itself."""

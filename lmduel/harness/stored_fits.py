@@ -76,14 +76,16 @@ class StoredFits(ABC, Generic[NodeData, Fitted, Output]):
         """Store what the node lacks, or return why it failed. A full disk is not its fault."""
         try:
             self._complete(node, is_fitted)
-        except LmduelError as error:
-            return str(error)
         except Exception as error:  # one broken model must not cost the others
-            is_our_file = str(getattr(error, "filename", "")).startswith(str(self.store.folder))
-            if isinstance(error, OSError) and (is_our_file or registry.is_ours(node.spec.family)):
-                raise
-            return in_one_line(error)
+            return self.failure(node, error)
         return None
+
+    def failure(self, node: Node, error: Exception) -> str:
+        """Why its row failed. An error of our own files, such as a full disk, is raised again."""
+        is_our_file = str(getattr(error, "filename", "")).startswith(str(self.store.folder))
+        if isinstance(error, OSError) and (is_our_file or registry.is_ours(node.spec.family)):
+            raise error
+        return str(error) if isinstance(error, LmduelError) else in_one_line(error)
 
     def _complete(self, node: Node, is_fitted: bool) -> None:
         data, score = self.data[node.data], self._scorer(node, is_fitted)

@@ -82,4 +82,4 @@ def _help_with(job: _Job) -> None:
 def _broadcast(job: _Job | None) -> _Job | None:
     from lmduel.neural.parallel import whole_group
 
-    return whole_group().from_first(job)
+    return whole_group().broadcast(job)

@@ -1,28 +1,23 @@
 """Fit nodes in other processes, which share the store, or on other machines, which do not."""
 
-import logging
 import multiprocessing
 import os
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any
 
-from lmduel._util import progress
 from lmduel._util.threads import thread_count
-from lmduel.errors import InputError, LmduelError
 from lmduel.harness.cache.fingerprint import code_digest
 from lmduel.harness.cache.store import Store
+from lmduel.harness.dask_client import OTHER_VERSION, connected
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.nodes import Data, Node
 from lmduel.harness.system_fitting import SystemFitter
 from lmduel.tasks.benchmark import TaskData
 
 SCHEDULER_LOST = "the Dask scheduler went away; the same command carries on"
-_OTHER_VERSION = "has another version of Python, lmduel, NumPy, numba or torch"
 AnyData = Data | TaskData
 Outcome = str | dict[str, bytes] | None  # why the node failed, or its files if not stored yet
 Submit = Callable[[Node, bool], Future[Outcome]]
@@ -33,7 +28,7 @@ def _complete(
     data: AnyData, store: Store, node: Node, is_fitted: bool, code: str | None
 ) -> str | None:
     if code and code != code_digest(node.spec.family):
-        return f"the worker {_OTHER_VERSION}"
+        return f"the worker {OTHER_VERSION}"
     if isinstance(data, TaskData):
         return SystemFitter({node.data: data}, store).complete(node, is_fitted)
     return Fitter({node.data: data}, store).complete(node, is_fitted)
@@ -93,42 +88,8 @@ def _begin(threads: int) -> None:
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--scheduler needs the dask extra: pip install distributed") from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError):
-        raise InputError(f"no Dask scheduler answers at {address}") from None
-    with _quiet_dask(), client:
-        yield client
-
-
-@contextmanager
-def shard_counters(address: str | None) -> Iterator[Executor | None]:
-    """The workers of a Dask cluster, if one is named."""
-    if address is None:
-        yield None
-        return
-    with _connected(address) as client:
-        from distributed import KilledWorker
-
-        progress.report(f"waiting for a worker at {address}")
-        if client.submit(code_digest, "kn", pure=False).result() != code_digest("kn"):
-            raise InputError(f"a worker at {address} {_OTHER_VERSION}")
-        try:
-            yield client.get_executor(pure=False)
-        except Exception as error:
-            if isinstance(error, CancelledError | KilledWorker) or client.status != "running":
-                raise LmduelError(f"the Dask cluster at {address} stopped counting") from None
-            raise
-
-
-@contextmanager
 def cluster(data: Mapping[str, AnyData], store: Store, address: str) -> Iterator[Submit]:
-    with _connected(address) as client:
+    with connected(address) as client:
         # As a task's result, unlike scattered data, it outlives the worker that holds it.
         share = cache(lambda key: client.submit(_same, data[key], pure=False))
         pool = client.get_executor(pure=False)
@@ -142,20 +103,6 @@ def cluster(data: Mapping[str, AnyData], store: Store, address: str) -> Iterator
             return pool.submit(_complete_afar, share(node.data), files, node, is_fitted, code)
 
         yield submit
-
-
-@contextmanager
-def _quiet_dask() -> Iterator[None]:
-    """It logs tracebacks for what a row's error says in a line."""
-    log = logging.getLogger("distributed")
-    level = log.level
-    log.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            yield
-    finally:
-        log.setLevel(level)
 
 
 def _complete_afar(

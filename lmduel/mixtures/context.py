@@ -9,7 +9,7 @@ import numpy as np
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel._util.threads import spans
 from lmduel.baselines.ngrams.frequencies import Frequencies
-from lmduel.baselines.recency import context_keys, faded_counts
+from lmduel.baselines.recency import context_keys, decayed_counts
 from lmduel.mixtures.linear import Mixture, part_probs
 from lmduel.model import State, Training
 
@@ -45,11 +45,11 @@ class ContextMixture(Mixture):
         for contexts, count in zip(
             match.contexts[1:], self.seen.context_counts(match)[1:], strict=True
         ):
-            followers = self.seen.trie.first[contexts + 1] - self.seen.trie.first[contexts]
+            followers = self.seen.trie.child_counts(contexts)
             columns += [count > 0, np.log1p(count) / 3, np.log1p(followers * (count > 0)) / 3]
         for keys in self._context_keys(ids, lines_alone):
             for span in _SPANS:
-                recent = faded_counts(keys, span)
+                recent = decayed_counts(keys, span)
                 columns += [recent / (recent + 0.1), np.log1p(recent) / 2]
         before = np.r_[self.vocabulary.eos, ids][:-1]
         columns += [before == word for word in self.common]

@@ -14,7 +14,7 @@ import numpy as np
 
 from lmduel._util.arrays import Array, Floats, Ids
 from lmduel.baselines.cross_fitting import outside_each_fold
-from lmduel.baselines.em import tune_escape, with_escape
+from lmduel.baselines.escape import tune_escape, with_escape
 from lmduel.corpora.tokens import UNK
 from lmduel.mixtures.combination import Combination
 from lmduel.model import Scored, Settings, State, Training

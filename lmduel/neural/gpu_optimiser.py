@@ -25,22 +25,20 @@ _FIXED_POINT = tl.constexpr(2.0**40)  # far finer than Adam's epsilon, with room
 
 class GpuOptimiser:
     def __init__(self, network: Network, settings: TrainingSettings, batch: int) -> None:
-        self.longest = settings.clip * batch  # the loss is a sum
+        self.max_grad_norm = settings.clip * batch  # the loss is a sum
         self.embeddings, self.dense = network.embeddings(), network.dense_weights()
-        matrices = network.hidden_matrices() if settings.recipe == "muon" else []
+        matrices, self.non_muon = network.weight_groups(settings.recipe)
         # Muon's many small products are launched once for all the matrices of one shape.
         shapes = dict.fromkeys(matrix.shape for matrix in matrices)
         self.stacks = [[one for one in matrices if one.shape == shape] for shape in shapes]
         self.momenta = [stack[0].new_zeros(len(stack), *stack[0].shape) for stack in self.stacks]
-        stacked = set(matrices)
-        self.others = [weight for weight in self.dense if weight not in stacked]
         tables = [embedding.weight for embedding in self.embeddings]
         self.row_sums = {table: torch.zeros_like(table, dtype=torch.int64) for table in tables}
         self.exp_avgs: dict[Tensor, Tensor] = {}
         self.exp_avg_sqs: dict[Tensor, Tensor] = {}
         if settings.recipe != "paper":
-            self.exp_avgs = {one: torch.zeros_like(one) for one in self.others}
-            self.exp_avg_sqs = {one: torch.zeros_like(one) for one in tables + self.others}
+            self.exp_avgs = {one: torch.zeros_like(one) for one in self.non_muon}
+            self.exp_avg_sqs = {one: torch.zeros_like(one) for one in tables + self.non_muon}
 
     def state(self) -> list[Tensor]:
         return [*self.momenta, *self.exp_avgs.values(), *self.exp_avg_sqs.values()]
@@ -49,9 +47,9 @@ class GpuOptimiser:
     def step(self, step: Tensor) -> None:
         grads = {one: torch.zeros_like(one) if one.grad is None else one.grad for one in self.dense}
         clip = None  # what the dense gradients are multiplied by
-        if self.longest:
+        if self.max_grad_norm:
             norm = nn.utils.get_total_norm(grads.values())
-            clip = (self.longest / (norm + 1e-6)).clamp(max=1)
+            clip = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1)
         jobs = [
             partial(self._update_stack, stack, [grads[one] for one in stack], momentum, clip, step)
             for stack, momentum in zip(self.stacks, self.momenta, strict=True)
@@ -61,7 +59,7 @@ class GpuOptimiser:
         ]
         jobs += [
             partial(self._update, one, grads[one], step, decays=one.dim() > 1, clip=clip)
-            for one in self.others
+            for one in self.non_muon
         ]
         side_by_side(jobs)
         for weight in self.dense:

@@ -17,7 +17,7 @@ from lmduel._util.arrays import Array
 from lmduel._util.threads import kept_threads
 from lmduel.errors import ModelError
 from lmduel.neural.checkpoint import Checkpoint
-from lmduel.neural.parallel import ALONE, Team
+from lmduel.neural.parallel import ALONE, ProcessGroup
 from lmduel.neural.schedule import Step, scheduled
 from lmduel.neural.settings import Plan, TrainingSettings
 from lmduel.neural.trainable import Trainable
@@ -61,10 +61,10 @@ class TrainingLoop(ABC):
         plan: Plan,
         shape: tuple[int, int],  # the steps of an epoch, and the events of a step
         kernels: str,
-        team: Team = ALONE,
+        group: ProcessGroup = ALONE,
     ) -> None:
         self.network, self.settings, self.data = network, settings, data
-        self.plan, self.team = plan, team
+        self.plan, self.group = plan, group
         self.steps_per_epoch, self.events_per_step = shape
         self.steps = plan.epochs * self.steps_per_epoch
         work = self.events_per_step * sum(weight.numel() for weight in network.dense_weights())
@@ -73,7 +73,7 @@ class TrainingLoop(ABC):
         self.best = {name: weight.clone() for name, weight in self.weights.items()}
         self.mean = {name: w.clone() for name, w in self.weights.items() if settings.average}
         self.record = Record()
-        kind = f"{network.device.type}-{kernels}-{self.team.size}"
+        kind = f"{network.device.type}-{kernels}-{self.group.size}"
         self.checkpoint = Checkpoint(data.checkpoint, kind)
         self.earlier_seconds, self._began = 0.0, time.perf_counter()  # before a checkpoint; since
         self._time_left = 1.0  # as a share of the budget
@@ -122,7 +122,7 @@ class TrainingLoop(ABC):
             progress.report(f"epoch {epoch + 1}", self.record.steps / self.steps)
             self.train_block(batches[done : done + self.block_steps])
             self._keep_average()
-            seconds, is_due = self.team.from_first((self._seconds(), self.checkpoint.is_due()))
+            seconds, is_due = self.group.broadcast((self._seconds(), self.checkpoint.is_due()))
             if self.data.time_budget:
                 self._time_left = 1 - seconds / self.data.time_budget
             if self._time_left <= 0:
@@ -188,7 +188,7 @@ class TrainingLoop(ABC):
             _swap(self.mean, self.weights)
         steps = record.steps - len(record.curve) * self.steps_per_epoch
         point = {"epoch": len(record.curve) + 1, "train_loss": record.loss / max(steps, 1)}
-        record.curve.append(self.team.from_first(point | self.measure()))
+        record.curve.append(self.group.broadcast(point | self.measure()))
         losses = [point.get("valid_loss", -point["epoch"]) for point in record.curve]
         if not record.best_epoch or losses[-1] < losses[record.best_epoch - 1]:
             record.best_epoch = len(losses)
@@ -208,21 +208,21 @@ class TrainingLoop(ABC):
     def _save(self) -> None:
         self._read_losses()
         scales = [embedding.scale for embedding in self.network.embeddings()]
-        hidden_states = self.team.from_all([one.cpu() for one in self.network.hidden_state])
-        if self.team.rank == 0:
+        hidden_states = self.group.all_gather([one.cpu() for one in self.network.hidden_state])
+        if self.group.rank == 0:
             tensors = self._state() + [one for state in hidden_states for one in state]
             self.checkpoint.save(tensors, [asdict(self.record), scales, self._seconds()])
 
     def _resume(self) -> None:
-        if not (saved := self.team.from_first(self.checkpoint.load())):
+        if not (saved := self.group.broadcast(self.checkpoint.load())):
             return
         tensors, (record, scales, self.earlier_seconds) = saved
         self.record = Record(**record)
         for ours, theirs in zip(self._state(), tensors, strict=False):
             ours.copy_(theirs)
         hidden_states = tensors[len(self._state()) :]
-        size = len(hidden_states) // self.team.size
-        own = hidden_states[self.team.rank * size :][:size]
+        size = len(hidden_states) // self.group.size
+        own = hidden_states[self.group.rank * size :][:size]
         self.network.hidden_state = [one.to(self.network.device) for one in own]
         for embedding, scale in zip(self.network.embeddings(), scales, strict=True):
             embedding.scale = scale

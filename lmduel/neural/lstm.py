@@ -48,12 +48,12 @@ class LstmNetwork(Network):
         self.output = output_layer(self.embedding, h, settings)
 
     def forward(self, ids: Tensor) -> Tensor:
-        x, carried = self.embedding(ids), []  # (sequences, length, m)
+        x, new_state = self.embedding(ids), []  # (sequences, length, m)
         for depth, layer in enumerate(self.layers):
             h_and_c = self.hidden_state[2 * depth : 2 * depth + 2]
             x, h_and_c = layer(self.drop(x), tuple(h_and_c) or None)
-            carried += h_and_c
-        self.hidden_state = [state.detach().float() for state in carried]
+            new_state += h_and_c
+        self.hidden_state = [state.detach().float() for state in new_state]
         return self.projection(self.drop(x)).flatten(0, 1)
 
 

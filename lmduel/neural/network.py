@@ -149,13 +149,13 @@ class Network(Trainable):
             read, last = self._last
             continues = len(read) < len(history) and np.array_equal(read, history[: len(read)])
             start, state = (len(read) + 1, last) if last and continues else (0, [])
-        features = self.features_after(history, start, state)
+        hidden = self.hidden_after(history, start, state)
         self._last = history.copy(), self.hidden_state
-        return self.distribution_after(features, priors and priors(np.array([len(history)])))
+        return self.distribution_after(hidden, priors and priors(np.array([len(history)])))
 
     @torch.no_grad()
     @tf32(allowed=False)
-    def features_after(self, history: Ids, start: int, hidden_state: list[Tensor]) -> Tensor:
+    def hidden_after(self, history: Ids, start: int, hidden_state: list[Tensor]) -> Tensor:
         """(1, width), for the next word. `hidden_state` is from the events before `start`."""
         self.hidden_state = [one.to(self.device) for one in hidden_state]
         for _, hidden in self.hidden_blocks(np.append(history, np.int32(0)), start):
@@ -164,14 +164,14 @@ class Network(Trainable):
 
     @torch.no_grad()
     @tf32(allowed=False)
-    def distribution_after(self, features: Tensor, prior: Prior | None = None) -> Floats:
-        return self.output.distributions(features.to(self.device), prior)[0].numpy()
+    def distribution_after(self, hidden: Tensor, prior: Prior | None = None) -> Floats:
+        return self.output.distributions(hidden.to(self.device), prior)[0].numpy()
 
     @torch.no_grad()
     @tf32(allowed=False)
-    def log_probs_after(self, features: list[Tensor], words: Ids) -> Floats:
+    def log_probs_after(self, hidden: list[Tensor], words: Ids) -> Floats:
         targets = torch.tensor(words, dtype=torch.int64, device=self.device)
-        return self.output.log_probs(torch.cat(features).to(self.device), targets)
+        return self.output.log_probs(torch.cat(hidden).to(self.device), targets)
 
     @torch.no_grad()
     @tf32(allowed=False)

@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """The processes of `torch.distributed`'s default group. Alone, nothing is sent."""
 
     rank: int
@@ -27,7 +27,7 @@ class Team:
         """This process's sequences of (steps, sequences)."""
         return starts[:, self.rank :: self.size]
 
-    def add_up(self, tensors: list[Tensor]) -> None:
+    def all_reduce(self, tensors: list[Tensor]) -> None:
         """Each becomes its sum over the processes."""
         if self.size == 1 or not tensors:
             return
@@ -53,37 +53,37 @@ class Team:
         distributed.all_gather(parts, tensor)
         return torch.cat(parts)
 
-    def from_first(self, value: Value) -> Value:
+    def broadcast(self, value: Value) -> Value:
         """The first process's, so that all decide alike."""
         box = [value]
         if self.size > 1:
             distributed.broadcast_object_list(box)
         return box[0]
 
-    def from_all(self, value: Value) -> list[Value]:
+    def all_gather(self, value: Value) -> list[Value]:
         values: list[Any] = [value] * self.size
         if self.size > 1:
             distributed.all_gather_object(values, value)
         return values
 
 
-ALONE = Team(0, 1)
-_team = ContextVar("team", default=ALONE)
+ALONE = ProcessGroup(0, 1)
+_group = ContextVar("group", default=ALONE)
 
 
-def current_team() -> Team:
-    return _team.get()
+def current_group() -> ProcessGroup:
+    return _group.get()
 
 
-def whole_group() -> Team:
-    return Team(distributed.get_rank(), distributed.get_world_size())
+def whole_group() -> ProcessGroup:
+    return ProcessGroup(distributed.get_rank(), distributed.get_world_size())
 
 
 @contextmanager
 def training_together() -> Iterator[None]:
     """Every process of the group must fit the same model inside this block."""
-    token = _team.set(whole_group())
+    token = _group.set(whole_group())
     try:
         yield
     finally:
-        _team.reset(token)
+        _group.reset(token)

@@ -46,7 +46,7 @@ def held_out_priors(base: Smoother, train: Ids, folds: int, trust: float) -> Pri
     for low, high in pairwise(cuts.tolist()):
         progress.report("held-out n-grams", low / len(train))
         model = type(base)(base.vocabulary, base.settings)
-        with progress.listening(lambda step, fraction: None):
+        with progress.silenced():
             model.fit(Training(np.r_[train[:low], train[high:]], train[:0]))
         match = model.trie.match_text(train, low, high, base.vocabulary.eos)
         models.append(model)

@@ -16,8 +16,8 @@ from lmduel.neural.kernels.graph_replay import GraphReplay
 from lmduel.neural.network import Network
 from lmduel.neural.optimiser import Optimiser
 from lmduel.neural.output.layer import Kernels
-from lmduel.neural.output.sampler import Sample, Sampler
-from lmduel.neural.parallel import Team
+from lmduel.neural.output.sampler import Sampler
+from lmduel.neural.parallel import ProcessGroup
 from lmduel.neural.prior import Prior, Priors
 from lmduel.neural.schedule import Step
 from lmduel.neural.settings import TrainingSettings
@@ -34,21 +34,20 @@ class Stepper:
         ids: Ids,
         priors: Priors | None,
         batch: int,
-        team: Team,
+        group: ProcessGroup,
     ) -> None:
-        self.network, self.ids, self.priors, self.team = network, ids, priors, team
+        self.network, self.ids, self.priors, self.group = network, ids, priors, group
         words, device = len(network.vocabulary), network.device
-        self.sampler = Sampler(count_words(ids, words), network.output.negatives or words)
-        self.draw_probs = torch.from_numpy(self.sampler.probs).float().to(device)
+        self.sampler = Sampler(count_words(ids, words), network.output.negatives or words, device)
         self.autocasts = settings.autocast and product_type(device) == torch.bfloat16
-        self.kernels = network.output.kernels = _kernels(network, settings, team)
+        self.kernels = network.output.kernels = _kernels(network, settings, group)
         self.optimiser: Optimiser | GpuOptimiser
         if self.kernels == "triton":
             from lmduel.neural import gpu_optimiser
 
             self.optimiser = gpu_optimiser.GpuOptimiser(network, settings, batch)
         else:
-            self.optimiser = Optimiser(network, settings, batch, team)
+            self.optimiser = Optimiser(network, settings, batch, group)
         # A tree's paths and an n-gram's priors are found by the host, in the middle of a step.
         needs_host = getattr(settings, "softmax", None) == "tree" or priors is not None
         self.replay = GraphReplay(device) if self.kernels == "triton" and not needs_host else None
@@ -59,7 +58,7 @@ class Stepper:
     ) -> Tensor:
         """The summed loss. `starts` is (steps, sequences), each of `length` events."""
         network, ids, device = self.network, self.ids, self.network.device
-        starts = self.team.share(starts)
+        starts = self.group.share(starts)
         places = (starts[..., None] + np.arange(length)).reshape(len(starts), -1) % len(ids)
         drawn = None if self.sampler.takes_all else self.sampler.draw(rng, len(starts))
         inputs: tuple[Any, ...] = (
@@ -69,7 +68,7 @@ class Stepper:
             self._as_tensor(schedule),
             *network.hidden_state,
         )
-        own_rng = rng.spawn(self.team.size)[self.team.rank]
+        own_rng = rng.spawn(self.group.size)[self.group.rank]
         network.draw_masks_from(own_rng)
         network.train()
         with training_on(device, int(own_rng.integers(2**63))):
@@ -79,7 +78,7 @@ class Stepper:
                 priors = [self.priors(at) for at in places] if self.priors else ()
                 total, *network.hidden_state = self._steps(*inputs, priors=priors)
         network.eval()
-        self.team.add_up([total])
+        self.group.all_reduce([total])
         return total
 
     def _as_tensor(self, schedule: list[Step]) -> Tensor:
@@ -104,7 +103,7 @@ class Stepper:
         for step in range(len(targets)):
             with self._autocast():
                 hidden = network(windows[step]).float()
-            sample = None if drawn is None else Sample(drawn[step], self.draw_probs[drawn[step]])
+            sample = None if drawn is None else self.sampler.sample(drawn[step])
             prior = priors[step] if priors else None
             loss = network.output.loss(hidden, targets[step], sample, prior)
             loss.backward()
@@ -119,9 +118,9 @@ class Stepper:
         return torch.autocast(self.network.device.type, torch.bfloat16, cache_enabled=False)
 
 
-def _kernels(network: Network, settings: TrainingSettings, team: Team) -> Kernels:
+def _kernels(network: Network, settings: TrainingSettings, group: ProcessGroup) -> Kernels:
     if not settings.kernels:
         return "plain"
     # The optimiser in Triton works alone, and reads each weight as one run of memory.
-    suits = team.size == 1 and all(weight.is_contiguous() for weight in network.parameters())
+    suits = group.size == 1 and all(weight.is_contiguous() for weight in network.parameters())
     return "triton" if suits and network.replayable and has_gpu_kernels(network.device) else "fused"

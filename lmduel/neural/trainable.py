@@ -33,6 +33,12 @@ class Trainable(nn.Module):
         tables = {one.weight for one in self.modules() if isinstance(one, nn.Embedding)}
         return [one for one in self.dense_weights() if one.dim() == 2 and one not in tables]
 
+    def weight_groups(self, recipe: str) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
+        """The dense weights that Muon updates, and the rest."""
+        matrices = self.hidden_matrices() if recipe == "muon" else []
+        taken = set(matrices)
+        return matrices, [weight for weight in self.dense_weights() if weight not in taken]
+
     def draw_masks_from(self, rng: np.random.Generator) -> None:
         for module in self.modules():
             if isinstance(module, Dropout):

@@ -13,7 +13,7 @@ from lmduel.evaluation import perplexity, spread_sample
 from lmduel.model import Training
 from lmduel.neural.loop import TrainingLoop
 from lmduel.neural.network import Network
-from lmduel.neural.parallel import ALONE, current_team
+from lmduel.neural.parallel import ALONE, current_group
 from lmduel.neural.prior import Priors
 from lmduel.neural.schedule import Step
 from lmduel.neural.settings import TrainingSettings
@@ -41,16 +41,16 @@ class Trainer(TrainingLoop):
         self.sequences = min(plan.batch // self.length, tokens // self.length)
         batch = self.sequences * self.length
         # A batch with too few sequences to share is worked through whole by every process.
-        team = current_team()
-        sharing = team if self.sequences >= team.size else ALONE
+        group = current_group()
+        sharing = group if self.sequences >= group.size else ALONE
         self.stepper = Stepper(network, settings, data.train, held_out_priors, batch, sharing)
         shape = tokens // self.length // self.sequences, batch
-        super().__init__(network, settings, data, plan, shape, self.stepper.kernels, team)
+        super().__init__(network, settings, data, plan, shape, self.stepper.kernels, group)
 
     def train(self) -> dict[str, Any]:
         details = super().train()
-        if self.team.size > 1:
-            details["processes"] = self.stepper.team.size
+        if self.group.size > 1:
+            details["processes"] = self.stepper.group.size
         return details
 
     def batches(self, epoch: int) -> Array:
@@ -73,7 +73,7 @@ class Trainer(TrainingLoop):
         valid, size, point = self.data.valid, 2e8 / len(self.network.vocabulary), {}
         if len(valid):
             sample = valid[spread_sample(len(valid), int(np.clip(size, 4000, 20_000)))]
-            with progress.listening(lambda step, fraction: None):
+            with progress.silenced():
                 point["valid_loss"] = math.log(perplexity(self.log_probs(sample)))
         shown = valid if len(valid) else self.data.train
         sample = shown[spread_sample(len(shown), int(np.clip(size / 5, 1000, 4000)))]

@@ -110,12 +110,12 @@ class TransformerNetwork(Network):
 
     def forward(self, ids: Tensor) -> Tensor:
         x = self.drop(self.embedding(ids))  # (sequences, length, m)
-        state, carried = self.hidden_state or self._empty_state(x), []
+        state, new_state = self.hidden_state or self._empty_state(x), []
         penalty = self._distance_penalty(state[0].shape[2], ids.shape[1])
         for depth, layer in enumerate(self.layers):
             x, *layer_state = layer(x, penalty, state[4 * depth : 4 * depth + 4])
-            carried += layer_state
-        self.hidden_state = [one.detach().float() for one in carried]
+            new_state += layer_state
+        self.hidden_state = [one.detach().float() for one in new_state]
         return self.drop(self.norm(x)).flatten(0, 1)
 
     def _empty_state(self, x: Tensor) -> list[Tensor]:

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
     from matplotlib.transforms import Bbox
 
 CREATOR = "lmduel"
-_STYLE: dict[str, object] = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: dict[str, object] = {
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 # Publishers refuse matplotlib's usual Type 3 fonts.
 _STYLE |= {"font.size": 9.5, "pdf.fonttype": 42, "svg.hashsalt": CREATOR}
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
@@ -68,7 +72,9 @@ def draw(panels: list[Panel]) -> "Figure":
     with _styled():
         figure = Figure((7.6, height), dpi=130, layout="constrained")
         all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
-        drawn = [(panel, _draw_series(axes, panel)) for axes, panel in zip(all_axes, panels, strict=True)]
+        drawn = [
+            (panel, _draw_series(axes, panel)) for axes, panel in zip(all_axes, panels, strict=True)
+        ]
         named, handles = max(drawn, key=lambda pair: len(pair[1]))
         if labels := [_short(one.label) for one in named.series if one.label]:
             columns = max(1, 80 // (max(map(len, labels)) + 8))
@@ -99,9 +105,13 @@ def _draw_series(axes: "Axes", panel: Panel) -> list[Any]:
             continue
         line = ["-", "--", ":"][number // len(_COLOURS) % 3] if panel.style == "lines" else ""
         size = 4 if len(one.x) < 40 or not line else 0
-        handles += axes.plot(one.x, one.y, color=colour, linestyle=line, marker="o", markersize=size)
+        handles += axes.plot(
+            one.x, one.y, color=colour, linestyle=line, marker="o", markersize=size
+        )
         if one.margins:
-            axes.errorbar(one.x, one.y, one.margins, fmt="none", ecolor=colour, elinewidth=1, alpha=0.5)
+            axes.errorbar(
+                one.x, one.y, one.margins, fmt="none", ecolor=colour, elinewidth=1, alpha=0.5
+            )
     return handles
 
 

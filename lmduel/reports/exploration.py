@@ -1,6 +1,7 @@
 """The test text as a page, coloured by which of two rows predicts each word better."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class _Page:
         is_new[1:] |= np.array(words.spellings[:-1], object) == LINE_END
         self.begins_line = is_new
         lines = np.r_[np.flatnonzero(is_new), len(is_new)].tolist()
-        pieces = (spans(low, high, _PASSAGE_WORDS) for low, high in zip(lines, lines[1:], strict=False))
+        pieces = (spans(low, high, _PASSAGE_WORDS) for low, high in pairwise(lines))
         self.starts = np.array([low for some in pieces for low, _ in some])
         self.edges = np.r_[self.starts, len(is_new)]
         self.totals = np.add.reduceat(self.savings, self.starts)
@@ -81,9 +82,18 @@ class _Page:
     def by_word(self, sign: int) -> Table:
         numbers: dict[str, int] = {}
         ids = [numbers.setdefault(word, len(numbers)) for word in self.words.spellings]
-        totals, counts, spellings = np.bincount(ids, sign * self.savings), np.bincount(ids), [*numbers]
+        totals, counts, spellings = (
+            np.bincount(ids, sign * self.savings),
+            np.bincount(ids),
+            [*numbers],
+        )
         rows = [
-            [_shown(spellings[k]), f"{counts[k]:,}", f"{totals[k]:,.1f}", f"{totals[k] / counts[k]:.2f}"]
+            [
+                _shown(spellings[k]),
+                f"{counts[k]:,}",
+                f"{totals[k]:,.1f}",
+                f"{totals[k] / counts[k]:.2f}",
+            ]
             for k in _largest(totals, _LISTED_WORDS)
         ]
         return Table(["word", "times", "bits saved", "each time"], rows)

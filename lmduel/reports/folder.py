@@ -112,7 +112,11 @@ def _write_plot(stem: Path, images: dict[str, bytes]) -> None:
     for file_format in PLOT_FORMATS:
         path = stem.with_suffix(f".{file_format}")
         # Earlier releases left all but PNG's name to the user.
-        if file_format != "png" and path.exists() and charts.CREATOR.encode() not in path.read_bytes():
+        if (
+            file_format != "png"
+            and path.exists()
+            and charts.CREATOR.encode() not in path.read_bytes()
+        ):
             continue
         if images:
             with replacing(path) as scratch:

@@ -14,7 +14,7 @@ _ESCAPES |= {"<": "\\textless{}", ">": "\\textgreater{}", "|": "\\textbar{}"}
 _LATIN = re.compile("[ -~]|[a-zA-Z][\u0300-\u0303\u0308\u030a\u030c\u0327]")
 _OTHERS = "ßøØæÆœŒłŁ–—‘’“”"
 _ROWS_ON_A_PAGE = 36
-_PREAMBLE = r"""% These tables need \usepackage{booktabs}. With graphicx too, a wide one shrinks to fit.
+_PREAMBLE = r"""% These tables need \usepackage{booktabs}. With graphicx, wide ones shrink.
 \providecommand{\resizebox}[3]{#3}
 % pdfLaTeX shows the number of a character that it lacks; XeLaTeX and LuaLaTeX set it.
 \providecommand{\lmduelchar}[2]{\ifdefined\Umathcode\symbol{"#1}\else#2\fi}

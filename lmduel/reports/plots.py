@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from lmduel._util.files import PathLike, replacing
 from lmduel.harness.regression.history import Point, by_measure, by_row
-from lmduel.harness.results import Measure, Results, Row, is_higher_better, metric_name, share_tokens
+from lmduel.harness.results import (
+    Measure,
+    Results,
+    Row,
+    is_higher_better,
+    metric_name,
+    share_tokens,
+)
 from lmduel.reports.charts import Panel, Series, draw, image
 from lmduel.reports.document import MEASURE_NAMES, plot_format
 
@@ -102,7 +109,9 @@ def _against(rows: list[Row], measure: Measure, cost: Callable[[Row], float], na
         if chosen := [row for row in rows if row.kind == kind]:
             values = [row.figure("test", measure) or 0 for row in chosen]
             names = [row.name for row in chosen]
-            series.append(Series(kind, list(map(cost, chosen)), values, names, _margins(chosen, measure)))
+            series.append(
+                Series(kind, list(map(cost, chosen)), values, names, _margins(chosen, measure))
+            )
     return Panel("points", series, name, _axis_name(series, measure), log_x=True)
 
 
@@ -112,7 +121,11 @@ def _size_plot(results: Results) -> dict[str, tuple[str, list[Panel]]]:
     rows = [row for row in (*results.finished, *others) if row.size_bytes and not row.error]
     measure: Measure = "ppl" if share_tokens(rows) else "bpb"
     caption = f"{MEASURE_NAMES[measure].capitalize()} against size"
-    return {"size": (caption, [_against(rows, measure, _megabytes, "size in megabytes")])} if rows else {}
+    return (
+        {"size": (caption, [_against(rows, measure, _megabytes, "size in megabytes")])}
+        if rows
+        else {}
+    )
 
 
 def training_curves(curves: dict[str, list[dict[str, Any]]]) -> list[Panel]:
@@ -143,7 +156,7 @@ def _weight_curves(rows: list[Row]) -> list[Panel]:
     }
     series = [Series(name, [p[0] for p in c], [p[1] for p in c]) for name, c in curves.items()]
     label = "weight of the first part"
-    return [Panel("lines", series, label, "validation perplexity")] * bool(series)
+    return [Panel("lines", series, label, "validation perplexity")] if series else []
 
 
 def history_plot(points: list[Point]) -> list[Panel]:
@@ -166,4 +179,11 @@ def _history_panel(points: list[Point], measure: Measure) -> Panel:
 
 
 def word_map(words: list[str], x: list[float], y: list[float]) -> list[Panel]:
-    return [Panel("points", [Series("", x, y, words)], "first principal component", "second principal component")]
+    return [
+        Panel(
+            "points",
+            [Series("", x, y, words)],
+            "first principal component",
+            "second principal component",
+        )
+    ]

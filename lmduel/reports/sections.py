@@ -177,7 +177,9 @@ def _breakdowns(results: Results) -> Section:
     corpus, blocks = results.corpus, list[Block]()
     for counted, found in {
         "the word": table(corpus.events_by_word_count, lambda row: row.by_word_count),
-        "the two words before it": table(corpus.events_by_context_count, lambda row: row.by_context_count),
+        "the two words before it": table(
+            corpus.events_by_context_count, lambda row: row.by_context_count
+        ),
     }.items():
         caption = f"Test perplexity by how often training saw {counted}"
         blocks += [f"{caption}:", replace(found, caption=caption)]
@@ -191,8 +193,8 @@ def _other_measures(results: Results) -> Section:
     rows = []
     for row in results.finished:
         ranks = rank(row, "test_ppl"), rank(row, "test_ppl_in_vocab")
-        moved = f"moves from place {ranks[0]} to {ranks[1]}" * (ranks[0] != ranks[1])
-        known = [perplexity_text(row.test_ppl_in_vocab), moved * bool(row.test_ppl_in_vocab)]
+        moved = f"moves from place {ranks[0]} to {ranks[1]}" if ranks[0] != ranks[1] else ""
+        known = [perplexity_text(row.test_ppl_in_vocab), moved if row.test_ppl_in_vocab else ""]
         rows.append([row.name, f"{row.bits_per_token:.3f}", *known])
     columns = ["model", "bits per token", "without unknown words", "ranking"]
     return Section(
@@ -207,10 +209,14 @@ def _weights(results: Results) -> Section | None:
         if len(parts) == 1 and (members := re.search(r"ensemble=(\d+)", row.spec)):
             parts = [[f"{members[1]} seeds of {parts[0][0]}", f"1/{members[1]} each"]]
         lines += [["" if at else row.name, *part] for at, part in enumerate(parts)]
-    table = Table(["mixture", "part", "weight"], lines, frozenset({0, 1}), caption="Mixture weights")
+    table = Table(
+        ["mixture", "part", "weight"], lines, frozenset({0, 1}), caption="Mixture weights"
+    )
     blocks: list[Block] = [table]
     if varying := [row.name for row in mixtures if row.mix in ("bins", "context")]:
-        blocks.append(f"These vary with the history, and are overall weights: {'; '.join(varying)}.")
+        blocks.append(
+            f"These vary with the history, and are overall weights: {'; '.join(varying)}."
+        )
     return Section("Mixtures", blocks) if lines else None
 
 
@@ -233,5 +239,5 @@ def provenance(results: Results) -> Section:
     if corpus.overlap is not None:
         facts.insert(0, f"{corpus.overlap:.1%} of test sentences are also in the training text")
     if commit := machine.get("git_commit"):
-        facts.append(f"Commit {commit}{', with changes' * bool(machine.get('git_dirty'))}")
+        facts.append(f"Commit {commit}{', with changes' if machine.get('git_dirty') else ''}")
     return Section("This run", [facts])

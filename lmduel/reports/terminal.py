@@ -8,7 +8,7 @@ from lmduel.reports.document import Alert, Section, Table, printable
 def plain_text(sections: list[Section]) -> str:
     parts = []
     for section in sections:
-        parts += [printable(section.title)] * bool(section.title)
+        parts += [printable(section.title)] if section.title else []
         for block in section.blocks:
             if isinstance(block, Table):
                 parts.append(plain_table(block))

@@ -44,7 +44,7 @@ class Figures:
 
 
 @dataclass
-class Facts:
+class BenchmarkMetadata:
     """What a report says of the data."""
 
     signature: str  # equal where two runs' figures compare
@@ -65,7 +65,7 @@ class Benchmark(ABC):
     options: dict[str, Any]  # that it was read with
     vocabulary: Vocabulary
     cells: list[Cell]
-    facts: Facts
+    facts: BenchmarkMetadata
 
     @abstractmethod
     def __init__(self, name: str, is_named: bool, options: dict[str, Any]) -> None:

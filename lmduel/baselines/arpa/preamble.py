@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lmduel.baselines.arpa.tokenizer_mark import stored_tokenizer
+from lmduel.corpora.stored_tokenizer import stored_tokenizer
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.errors import InputError
 

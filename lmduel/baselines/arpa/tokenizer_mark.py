@@ -9,14 +9,12 @@ import itertools
 import json
 import re
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from lmduel._util.files import write_text
 from lmduel.corpora.pieces import Pieces
+from lmduel.corpora.stored_tokenizer import stored_tokenizer, usable
 from lmduel.corpora.tokenizer import Sentences, Tokenizer
 from lmduel.errors import InputError
 
@@ -58,36 +56,7 @@ def read_mark(log_prob: bytes, model: Path) -> Tokenizer | None:
         return _from_file_beside(model, number)
     if number >= len(_NUMBERED):
         raise InputError(f"{model} has a tokeniser that this version lacks; upgrade lmduel")
-    return _usable(_NUMBERED[number], str(model))
-
-
-def stored_tokenizer(stored: Any, name: str) -> Tokenizer:
-    """From JSON that nothing has checked yet."""
-    try:
-        tokenizer = TypeAdapter(Tokenizer).validate_python(stored)
-    except ValueError:
-        raise _damaged(name) from None
-    return _usable(tokenizer, name)
-
-
-def _usable(tokenizer: Tokenizer, name: str) -> Tokenizer:
-    pieces = tokenizer.pieces
-    if tokenizer.is_verbatim and not pieces:
-        raise _damaged(name)
-    if pieces and pieces.kind not in ("words", "chars", "bytes", "subwords"):
-        raise _damaged(name)
-    try:
-        tokenizer.every_token()
-        replace(tokenizer, pieces=None).every_token()
-    except InputError:
-        raise
-    except Exception:  # the subword libraries raise nothing more specific
-        raise _damaged(name) from None
-    return tokenizer
-
-
-def _damaged(name: str) -> InputError:
-    return InputError(f"the tokeniser of {name} is damaged")
+    return usable(_NUMBERED[number], str(model))
 
 
 def _number_of(stored: Any) -> int:

@@ -128,7 +128,7 @@ class Smoother(BackoffModel):
             del counts
             yield found
         if undefined:
-            listed = f"order{'s' * (len(undefined) > 1)} {', '.join(map(str, undefined))}"
+            listed = f"order{'s' if len(undefined) > 1 else ''} {', '.join(map(str, undefined))}"
             self.notes.append(
                 f"the counts leave discounts undefined at {listed}, so {self.fallback}"
             )

@@ -69,6 +69,9 @@ class Trie:
         low, high = self.span(length - 1)
         return np.repeat(np.arange(low, high, dtype=np.int32), np.diff(self.first[low : high + 1]))
 
+    def child_counts(self, nodes: Ids) -> Ids:
+        return self.first[nodes + 1] - self.first[nodes]
+
     def children(self, parents: Ids, words: Ids) -> Ids:
         nodes = np.empty(len(words), np.int32)
         parents, words = np.ascontiguousarray(parents), np.ascontiguousarray(words)

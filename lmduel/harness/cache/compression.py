@@ -7,6 +7,7 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.deflate import zlib
 from lmduel._util.scratch import is_on_disk
+from lmduel._util.tensorfile import little_endian
 from lmduel._util.threads import in_threads
 from lmduel.model import State
 
@@ -18,7 +19,7 @@ Layouts = dict[str, list[Any]]
 
 def compressed(arrays: State) -> tuple[State, Layouts]:
     chosen = {
-        name: np.asarray(array)
+        name: little_endian(np.asarray(array))
         for name, array in arrays.items()
         if _FEWEST_BYTES <= np.asarray(array).nbytes <= _MOST_BYTES and not is_on_disk(array)
     }
@@ -44,7 +45,7 @@ def _inflated(data: Array, dtype: str, shape: list[int]) -> Array:
     values = np.empty(shape, dtype).reshape(-1)
     try:
         planes = np.frombuffer(zlib.decompress(data.data), np.uint8).reshape(values.itemsize, -1)
-    except zlib.error as error:
+    except Exception as error:  # each of the two libraries has its own
         raise ValueError(error) from None
     for place, plane in enumerate(planes):
         values.view(np.uint8)[place :: values.itemsize] = plane

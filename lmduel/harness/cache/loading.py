@@ -12,10 +12,10 @@ from lmduel._util.arrays import Array
 from lmduel._util.files import PathLike
 from lmduel._util.tensorfile import read_tensors, refusing_damage
 from lmduel.baselines.arpa.lines import HIGHEST_LOG10_BACKOFF
-from lmduel.baselines.arpa.tokenizer_mark import stored_tokenizer
 from lmduel.baselines.ngrams.backoff import BackoffModel
 from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.baselines.ngrams.smoother import Smoother
+from lmduel.corpora.stored_tokenizer import stored_tokenizer
 from lmduel.corpora.vocabulary import UnknownIs, Vocabulary
 from lmduel.harness.cache.saving import unpack
 from lmduel.harness.specs.registry import (

@@ -56,7 +56,7 @@ class SystemOutputs:
 @dataclass(frozen=True)
 class Store:
     folder: Path
-    passing: set[str] = field(default_factory=set)  # keys that no later run will ask for
+    transient: set[str] = field(default_factory=set)  # keys that no later run will ask for
 
     @staticmethod
     def cache() -> "Store":
@@ -78,7 +78,7 @@ class Store:
             try:
                 yield store
             finally:
-                for path in (path for key in store.passing for path in store.files_of(key)):
+                for path in (path for key in store.transient for path in store.files_of(key)):
                     path.unlink(missing_ok=True)
 
     def path(self, key: str) -> Path:

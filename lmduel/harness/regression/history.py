@@ -95,7 +95,7 @@ def append_run(path: Path, results: Results, commit: str | None) -> list[Point]:
         commit = (results.environment.get("git_commit") or "")[:12]
         if not commit:
             raise InputError("the run was made outside a git repository; label it with --commit")
-        commit += "+dirty" * bool(results.environment.get("git_dirty"))
+        commit += "+dirty" if results.environment.get("git_dirty") else ""
     shared = {"commit": commit, "created": results.created, "corpus": results.corpus.name}
     shared |= results.corpus.model_dump(include={"train_hash", "text_signature"})
     shared |= results.model_dump(include={"lines_alone", "task"})

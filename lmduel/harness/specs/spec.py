@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from lmduel._util.walking import reachable
 from lmduel.corpora.options import RowOptions
 from lmduel.corpora.pieces import is_built_in
 from lmduel.errors import InputError, first_problem
@@ -136,14 +137,7 @@ class Spec:
         return [one for one in self._reached(lambda spec: spec.is_mixture) if not one.is_mixture]
 
     def _reached(self, through: Callable[["Spec"], bool]) -> list["Spec"]:
-        found: dict[int, Spec] = {}
-        waiting = [self]
-        while waiting:
-            if id(one := waiting.pop()) not in found:
-                found[id(one)] = one
-                if through(one):
-                    waiting += reversed(one.parts)
-        return list(found.values())
+        return reachable(self, lambda one: one.parts if through(one) else ())
 
     def paths(self) -> list[Path]:
         """The files that its model reads."""

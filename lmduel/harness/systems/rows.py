@@ -124,7 +124,9 @@ class SystemRows:
                         spec_text("", {changed[0]: one[changed[0]]})[1:] for one in (after, before)
                     )
                     pairs.append((later, earlier, (ours, theirs)))
-        best, *others = sorted(named, key=lambda one: -(named[one].figure("valid", self.measure) or 0))
+        best, *others = sorted(
+            named, key=lambda one: -(named[one].figure("valid", self.measure) or 0)
+        )
         if others and (best, others[0]) not in [pair[:2] for pair in pairs]:
             pairs.append((best, others[0], ("best row", "runner-up")))
         return [evidence.compare(named[a], named[b], self.measure, roles) for a, b, roles in pairs]

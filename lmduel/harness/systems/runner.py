@@ -2,19 +2,18 @@
 
 import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from lmduel._util import progress
-from lmduel.baselines.cross_fitting import FOLDS
 from lmduel.errors import InputError
 from lmduel.harness import workers
 from lmduel.harness.cache.fingerprint import digest
 from lmduel.harness.cache.store import Store, SystemOutputs
-from lmduel.harness.environment import describe_environment, require_device
+from lmduel.harness.environment import require_device
 from lmduel.harness.evidence import RunEvidence
-from lmduel.harness.results import CorpusFacts, Leak, Results, Row
+from lmduel.harness.results import CorpusMetadata, Leak, Results, Row
+from lmduel.harness.run_metadata import run_metadata
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.suite import Suite
@@ -73,7 +72,7 @@ class SystemRunner:
             seed: {cell: self.graph.row(spec, seed, cell) for cell, spec in specs.items()}
             for seed in self.request.seeds
         }
-        self.store.passing.update(key for node in nodes_of(fits) for key in node.passing_keys())
+        self.store.transient.update(key for node in nodes_of(fits) for key in node.transient_keys())
         return fits
 
     def run(self, scheduler: str | None = None) -> Results:
@@ -96,7 +95,9 @@ class SystemRunner:
             _finish(schedule, fits)
         progress.report("comparing")
         rows = [self._row(name, own, maker) for name, own in fits.items()]
-        self.evidence.rows.update({row.name: maker.evidence[row.name] for row in rows if not row.error})
+        self.evidence.rows.update(
+            {row.name: maker.evidence[row.name] for row in rows if not row.error}
+        )
         settings = [
             one
             for row in rows
@@ -104,19 +105,11 @@ class SystemRunner:
             for one in sweeps[row.name].settings(row, partial(self._row, maker=maker))
         ]
         return Results(
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            seconds=time.perf_counter() - began,
-            request=self.digest,
+            **run_metadata(request, self.digest, began, schedule.interrupted),
             task=self.benchmark.task,
-            corpus=_corpus_facts(self.benchmark),
+            corpus=_corpus_metadata(self.benchmark),
             suite=request.suite,
-            seeds=request.seeds,
-            device=request.device,
-            time_budget=request.time_budget,
-            folds=FOLDS,
             train_sample=0,
-            interrupted=schedule.interrupted,
-            environment=describe_environment(),
             rows=rows,
             comparisons=maker.comparisons(rows, self.evidence),
             settings=settings,
@@ -138,9 +131,9 @@ def _finish(schedule: Schedule[SystemOutputs], rows: dict[str, Fits]) -> None:
     schedule.finish([(name, node) for name, fits in rows.items() for node in nodes_of(fits)])
 
 
-def _corpus_facts(benchmark: Benchmark) -> CorpusFacts:
+def _corpus_metadata(benchmark: Benchmark) -> CorpusMetadata:
     facts = benchmark.facts
-    return CorpusFacts(
+    return CorpusMetadata(
         name=benchmark.name,
         options=benchmark.options,
         signature=facts.signature,

@@ -1,6 +1,6 @@
 """Dynamic evaluation (Krause et al., 2018): once a segment is scored, the network learns from it.
 
-    weight += -rate gradient / (rms + mean rms) + PULL (trained weight - weight)
+    weight += -rate gradient / (rms + mean rms) + DECAY (trained weight - weight)
 
 where rms is that of the weight's gradients on the training text, and the mean is over its tensor.
 """
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 SEGMENT = 32  # events between updates, where the network has no windows of its own
-_PULL = 5e-3
+_DECAY = 5e-3
 
 
 def step_sizes(gradients: Iterable[list[Tensor]]) -> list[Tensor]:
@@ -41,4 +41,4 @@ def update(
     # A step that promises to gain more than the whole loss overshoots, and may diverge.
     learning_rate = min(learning_rate, loss / (float(slope) + 1e-12))
     for weight, step, start in zip(weights, steps, trained, strict=True):
-        weight.sub_(step, alpha=learning_rate).lerp_(start, _PULL)
+        weight.sub_(step, alpha=learning_rate).lerp_(start, _DECAY)

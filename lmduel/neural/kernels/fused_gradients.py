@@ -12,14 +12,14 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel
 from lmduel._util.threads import over_spans, thread_count
-from lmduel.neural.kernels.fused_softmax import BLOCK, GROUP, Biased, group_odds, round_events
-from lmduel.neural.kernels.rounding import LARGEST, Rounded, empty_tiles
+from lmduel.neural.kernels.fused_softmax import BLOCK, GROUP, Biased, group_odds, quantise_events
+from lmduel.neural.kernels.quantisation import LARGEST, Quantised, empty_tiles
 from lmduel.neural.kernels.tiles import COLUMNS, ROWS, add_product, aligned, nearest, pair
 
 _TINY = np.float32(1e-30)
 
 
-class Table(NamedTuple):
+class OutputWeights(NamedTuple):
     """The output layer, of which the targets' rows are read without rounding."""
 
     weight: Array
@@ -38,7 +38,9 @@ class Events(NamedTuple):
     grad_target_bias: Array
 
 
-def gradients(events: Events, table: Table, ids: Array, candidates: Biased) -> tuple[Array, Array]:
+def gradients(
+    events: Events, output: OutputWeights, ids: Array, candidates: Biased
+) -> tuple[Array, Array]:
     """Those of the candidates' weights and biases, padded. Their `ids` are in rising order."""
     size, width = len(candidates.units), events.hidden.shape[1]
     by_word = _pair_rows(candidates.pairs.view(np.int16))
@@ -51,7 +53,7 @@ def gradients(events: Events, table: Table, ids: Array, candidates: Biased) -> t
         some = Events(*(column[low:high] for column in events))
         place = ids.searchsorted(some.targets).clip(max=len(ids) - 1)
         skipped = np.where(ids[place] == some.targets, place, -1)
-        _add_blocks(some, skipped, table, candidates, by_word, odds, grad_weight, grad_bias)
+        _add_blocks(some, skipped, output, candidates, by_word, odds, grad_weight, grad_bias)
         return grad_weight, grad_bias
 
     count = len(events.hidden)
@@ -78,14 +80,14 @@ def _pair_rows(rounded: Array) -> Array:
 def _add_blocks(
     events: Events,
     skipped: Array,  # each target's place among the candidates, or -1
-    table: Table,
+    output: OutputWeights,
     words: Biased,
     by_word: Array,
     odds: Array,
     grad_weight: Array,
     grad_bias: Array,
 ) -> None:
-    weight, scale, bias = table
+    weight, scale, bias = output
     width = weight.shape[1]
     for low in range(0, len(skipped), BLOCK):
         block = slice(low, low + BLOCK)
@@ -96,7 +98,7 @@ def _add_blocks(
             for column in range(width):
                 dot += hidden[at, column] * weight[word, column]
             target_logit[at] = dot * scale + bias[word]
-        rounded = round_events(hidden, target_logit)
+        rounded = quantise_events(hidden, target_logit)
         odds_sum, sums = _sum_over_words(rounded, words, by_word, skipped[block], odds)
         for at in range(len(hidden)):
             event, word = np.uint64(low + at), np.uint64(targets[at])
@@ -123,7 +125,7 @@ def _sum_over_words(
     ones, scale = np.ones(len(sums), np.float32), np.empty(BLOCK, np.float32)
     total, unit = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
     by_event = aligned(GROUP // 2, BLOCK)
-    right = Rounded(by_event.reshape(GROUP // 2, -1, COLUMNS).transpose(1, 0, 2), unit)
+    right = Quantised(by_event.reshape(GROUP // 2, -1, COLUMNS).transpose(1, 0, 2), unit)
     for first in range(0, len(all_odds), GROUP):
         odds, units = all_odds[first : first + GROUP], words.units[first : first + GROUP]
         group_odds(events, words, first, odds)
@@ -146,7 +148,7 @@ def _sum_over_words(
                 by_event[row, at] = pair(
                     odds[2 * row, at] * low * scale[at], odds[2 * row + 1, at] * high * scale[at]
                 )
-        left = Rounded(by_word[first // 2 :].T, ones)
+        left = Quantised(by_word[first // 2 :].T, ones)
         for row in range(0, len(sums), ROWS):
             for tile in range(BLOCK // COLUMNS):
                 add_product(sums, left, right, row, tile)
@@ -158,9 +160,9 @@ def _sum_over_events(
     odds: Array, hidden: Array, target_prob: Array, grad_weight: Array, grad_bias: Array
 ) -> None:
     """Add one block's p.T @ hidden and Σ p, where p = odds target_prob."""
-    right = _round_columns(hidden)
+    right = _quantise_columns(hidden)
     rounded, units = aligned(GROUP, BLOCK // 2).view(np.int16), np.empty(GROUP, np.float32)
-    left = Rounded(rounded.view(np.int32), units)
+    left = Quantised(rounded.view(np.int32), units)
     for first in range(0, len(odds), GROUP):
         group, grads = odds[first : first + GROUP], grad_weight[first : first + GROUP]
         for row in range(GROUP):
@@ -179,7 +181,7 @@ def _sum_over_events(
 
 
 @fast_math_kernel
-def _round_columns(hidden: Array) -> Rounded:
+def _quantise_columns(hidden: Array) -> Quantised:
     """Those of one block, by tiles."""
     width = hidden.shape[1]
     padded = np.zeros((BLOCK, (width + COLUMNS - 1) // COLUMNS * COLUMNS), np.float32)
@@ -198,4 +200,4 @@ def _round_columns(hidden: Array) -> Rounded:
                 place = np.uint64(tile * COLUMNS + within)
                 low, high = padded[2 * at, place], padded[2 * at + 1, place]
                 tiles[tile, at, within] = pair(low * scale[place], high * scale[place])
-    return Rounded(tiles, units)
+    return Quantised(tiles, units)

@@ -12,7 +12,7 @@ import numpy as np
 from lmduel._util.arrays import Array, Floats
 from lmduel._util.compiled import fast_math_kernel
 from lmduel._util.threads import over_spans
-from lmduel.neural.kernels.rounding import LENGTH, round_rows, suits_integers, tiles_of_rows
+from lmduel.neural.kernels.quantisation import LENGTH, quantise_rows, suits_integers, tiles_of_rows
 from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, exp2_of_product
 
 BLOCK = 128  # events that meet the whole vocabulary together
@@ -26,15 +26,15 @@ def pays_off(words: int, width: int) -> bool:
 
 
 class Biased(NamedTuple):
-    """`Rounded` vectors, and the bits that each adds to a logit."""
+    """`Quantised` vectors, and the bits that each adds to a logit."""
 
     pairs: Array
     units: Array
     bits: Array
 
 
-def round_words(weight: Array, bias: Array) -> Biased:
-    pairs, units = round_rows(weight, GROUP)
+def quantise_words(weight: Array, bias: Array) -> Biased:
+    pairs, units = quantise_rows(weight, GROUP)
     bits = np.full(len(units), -1e4, np.float32)
     bits[: len(bias)] = bias * _LOG2_E
     return Biased(pairs, units, bits)
@@ -56,7 +56,7 @@ def log_probs(hidden: Array, target_logit: Array, targets: Array, words: Biased)
 
 
 @fast_math_kernel
-def round_events(hidden: Array, target_logit: Array) -> Biased:
+def quantise_events(hidden: Array, target_logit: Array) -> Biased:
     """Up to one block, for the right of a product."""
     (tiles, units), bits = tiles_of_rows(hidden, BLOCK), np.zeros(BLOCK, np.float32)
     for event in range(len(hidden)):
@@ -103,12 +103,12 @@ def _score(
         offsets[at] = target_logit[starts[at]]
         for column in range(hidden.shape[1]):
             contexts[at, column] = hidden[starts[at], column]
-    events, totals = round_events(contexts, offsets), np.zeros(BLOCK)
+    events, totals = quantise_events(contexts, offsets), np.zeros(BLOCK)
     odds = aligned(GROUP, BLOCK).view(np.float32)
     for first in range(0, len(words.units), GROUP):
         group_odds(events, words, first, odds)
         add_columns(odds, totals)
-    halves, word_halves = round_rows(contexts, 1)[0].view(np.int16), words.pairs.view(np.int16)
+    halves, word_halves = quantise_rows(contexts, 1)[0].view(np.int16), words.pairs.view(np.int16)
     for at in range(len(contexts)):
         for event in range(starts[at], starts[at + 1]):
             word, dot = targets[event], np.int32(0)

@@ -11,7 +11,7 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel
 from lmduel._util.threads import over_spans
-from lmduel.neural.kernels.rounding import LARGEST, LENGTH, round_rows, tiles_of_rows
+from lmduel.neural.kernels.quantisation import LARGEST, LENGTH, quantise_rows, tiles_of_rows
 from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, multiply
 
 _STEPS = np.float32(16)  # in a bit, when the highest score is found among integers
@@ -38,7 +38,7 @@ def _attend(query: Array, key: Array, value: Array, bits: np.float32, mixed: Arr
     dots, sums = aligned(ROWS, len(key_units)), aligned(ROWS, len(value_units))
     odds, shares = np.empty(length, np.float32), np.empty((ROWS, 2), np.float32)
     for head in range(len(query)):
-        queries, query_units = round_rows(query[head], ROWS)
+        queries, query_units = quantise_rows(query[head], ROWS)
         weights = aligned(ROWS, (length + 1) // 2)
         halves = weights.view(np.int16)
         for first in range(0, length, ROWS):
@@ -67,15 +67,15 @@ def _softmax(
     for at in range(len(later)):
         later[at] = np.float32(later_dots[at]) * unit * later_units[at]
         highest = max(highest, np.int32(later[at] * _STEPS))
-    top, total, squares = np.float32(highest + 1) / _STEPS, np.float32(0), np.float32(1e-16)
+    max_score, total, squares = np.float32(highest + 1) / _STEPS, np.float32(0), np.float32(1e-16)
     for at in range(len(later)):
-        later[at] = exp2(later[at] - top)
+        later[at] = exp2(later[at] - max_score)
         total += later[at]
         squares += later[at] * later[at]
     scale = min(LENGTH / np.sqrt(squares), LARGEST)
     for at in range(len(later)):
         later_weights[at] = np.int32(np.rint(later[at] * scale))
-    of_first = exp2(np.float32(dots[0]) * unit * key_units[0] - top)
+    of_first = exp2(np.float32(dots[0]) * unit * key_units[0] - max_score)
     return of_first / (of_first + total), np.float32(1) / (scale * (of_first + total))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from lmduel._util.arrays import Array
 from lmduel._util.compiled import fast_math_kernel, inlined
 from lmduel._util.threads import over_spans, thread_count
-from lmduel.neural.kernels.rounding import round_rows, tiles_of_rows
+from lmduel.neural.kernels.quantisation import quantise_rows, tiles_of_rows
 from lmduel.neural.kernels.tiles import COLUMNS, ROWS, aligned, exp2, multiply
 
 _CACHED_BYTES = 200_000  # of the inputs that meet all the weights together
@@ -56,7 +56,7 @@ def _linear(inputs: Array, packed: Packed, outputs: Array, gelu: bool) -> None:
     for row in range(len(inputs)):
         for at in range(len(centre)):
             balanced[row, at] = (inputs[row, at] - centre[at]) * shrink[at]
-    pairs, scales = round_rows(balanced, ROWS)
+    pairs, scales = quantise_rows(balanced, ROWS)
     width = outputs.shape[1]
     dots = aligned(len(pairs), _GROUP)
     for first in range(0, width, _GROUP):

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from lmduel.neural.embedding import Embedding
-from lmduel.neural.kernels.fused_gradients import Events, Table, gradients
-from lmduel.neural.kernels.fused_softmax import BLOCK, GROUP, round_words
-from lmduel.neural.kernels.rounding import suits_integers
+from lmduel.neural.kernels.fused_gradients import Events, OutputWeights, gradients
+from lmduel.neural.kernels.fused_softmax import BLOCK, GROUP, quantise_words
+from lmduel.neural.kernels.quantisation import suits_integers
 
 
 def pays_off(events: int, candidates: int, width: int) -> bool:
@@ -30,19 +30,22 @@ class IntegerLoss(torch.autograd.Function):
         sample: tuple[Tensor, Tensor] | None,  # words, and their probabilities of being drawn
     ) -> Tensor:
         bias = biases.weight.numpy()[:, 0]
-        table = Table(vectors.weight.numpy(), np.float32(vectors.scale), bias)
+        output = OutputWeights(vectors.weight.numpy(), np.float32(vectors.scale), bias)
         if sample:
             words, draw_probs = (one.numpy() for one in sample)
-            candidates = round_words(table.weight[words], bias[words] - np.log(draw_probs))
+            candidates = quantise_words(output.weight[words], bias[words] - np.log(draw_probs))
         else:
-            words, candidates = np.arange(len(bias)), round_words(table.weight[: len(bias)], bias)
-        candidates.units[:] *= table.scale
+            words, candidates = (
+                np.arange(len(bias)),
+                quantise_words(output.weight[: len(bias)], bias),
+            )
+        candidates.units[:] *= output.scale
         inputs, wanted = hidden.detach().contiguous().numpy(), targets.contiguous().numpy()
         loss, grad_target_bias = np.empty((2, len(inputs)), np.float32)
         grad_hidden, grad_target_weight = np.empty_like(inputs), np.empty_like(inputs)
         filled = loss, grad_hidden, grad_target_weight, grad_target_bias
         grad_weight, grad_bias = gradients(
-            Events(inputs, wanted, *filled), table, words, candidates
+            Events(inputs, wanted, *filled), output, words, candidates
         )
         ctx.grad_hidden = grad_hidden
         ctx.row_gradients = [

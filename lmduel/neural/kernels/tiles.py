@@ -40,7 +40,7 @@ def multiply(typing: Any, out: Any, left: Any, right: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def add_product(typing: Any, out: Any, rows: Any, tiles: Any, first_row: Any, tile: Any) -> Any:
-    """out += rows @ tiles.T for one tile, where both are `Rounded`."""
+    """out += rows @ tiles.T for one tile, where both are `Quantised`."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target = _Operand(context, builder, signature.args[0], arguments[0])

@@ -65,7 +65,7 @@ class Softmax(OutputLayer):
         is_large = fused_softmax.pays_off(*weight.shape) and events >= fused_softmax.BLOCK
         if not (weight.is_cpu and is_large):
             return self.log_probs
-        rounded = fused_softmax.round_words(weight.numpy(), self.bias.weight[:, 0].numpy())
+        rounded = fused_softmax.quantise_words(weight.numpy(), self.bias.weight[:, 0].numpy())
 
         def score(hidden: Tensor, targets: Tensor) -> Floats:
             target_logit = self.target_logits(hidden, targets).numpy()

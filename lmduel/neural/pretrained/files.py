@@ -16,6 +16,7 @@ from lmduel.errors import InputError
 _CONFIG, _TOKENIZER = "config.json", "tokenizer.json"
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _OLDER_TOKENIZER = "tokenizer_config.json", "tokenizer.model", "vocab.json", "merges.txt"
+_ADDED_TOKENS = "added_tokens.json", "special_tokens_map.json"
 _CAUSAL = "ForCausalLM", "LMHeadModel", "ForConditionalGeneration"
 _CONTEXT_KEYS = "n_positions", "max_position_embeddings", "n_ctx", "max_seq_len", "seq_length"
 
@@ -52,7 +53,8 @@ class PretrainedFiles:
         if self.commit:
             return self.commit
         digest = hashlib.sha256()
-        for name in (_CONFIG, _TOKENIZER, *_OLDER_TOKENIZER, *self.fetch_weights()):
+        if_converted = () if self._file(_TOKENIZER) else _ADDED_TOKENS
+        for name in (_CONFIG, _TOKENIZER, *_OLDER_TOKENIZER, *if_converted, *self.fetch_weights()):
             if path := self._file(name):
                 with path.open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
@@ -75,6 +77,14 @@ class PretrainedFiles:
                 "it; name a causal model, such as distilbert/distilgpt2"
             )
 
+    def require_plain_weights(self) -> None:
+        """transformers would read these other files, which the revision does not cover."""
+        if "transformers_weights" in self.config or (self.folder / "adapter_config.json").exists():
+            raise InputError(
+                f"{self.name} has an adapter, or names weights of its own in {_CONFIG}; "
+                "merge them, and save the model again with save_pretrained"
+            )
+
     @property
     def longest_context(self) -> int | None:
         lengths = (self.config.get(key) for key in _CONTEXT_KEYS)
@@ -89,7 +99,7 @@ class PretrainedFiles:
     def _converted_tokenizer(self) -> str:
         from transformers import AutoTokenizer
 
-        found = [name for name in _OLDER_TOKENIZER if self._file(name)]
+        found = [name for name in (*_OLDER_TOKENIZER, *_ADDED_TOKENS) if self._file(name)]
         if not {"tokenizer.model", "vocab.json"}.intersection(found):
             raise InputError(f"{self.name} has no {_TOKENIZER}; save its tokeniser beside it")
         try:

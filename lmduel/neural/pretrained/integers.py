@@ -95,7 +95,7 @@ class IntegerScorer:
         # What all output vectors share changes no probability, and would take up their digits.
         self.mean_vector = head.weight.mean(dim=0)
         weight, self.bias = self.balance.applied_to(head.weight - self.mean_vector, head.bias)
-        self.words = fused_softmax.round_words(weight.numpy(), self.bias.numpy())
+        self.words = fused_softmax.quantise_words(weight.numpy(), self.bias.numpy())
         self.rounds_body = rounds_well(self._rounded, body, head, trial)
         if not self.rounds_body:
             self._twin = body

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars
 from torch import Tensor, nn
 
 from lmduel.errors import InputError
@@ -28,13 +29,19 @@ class Body(nn.Module):
 def load(files: PretrainedFiles) -> Any:
     """In float32, from the files that are already here."""
     files.require_causal()
+    files.require_plain_weights()
     files.fetch_weights()
     if (kind := files.config.get("model_type")) is None:
         raise InputError(f"the config.json of {files.name} has no model_type")
     try:
         with _quietly():
+            config = transformers.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
             loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 files.folder,
+                config=config,
+                # A config may name a kernel on the hub, which would be downloaded and run.
+                attn_implementation=None,
+                experts_implementation=None,
                 dtype=torch.float32,
                 trust_remote_code=False,
                 use_safetensors=True,
@@ -73,6 +80,7 @@ def body_and_head(model: Any, name: str, sample: Tensor) -> tuple[Body, nn.Modul
 def _quietly() -> Iterator[None]:
     logging = transformers.utils.logging
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    hub_was_quiet = are_progress_bars_disabled()  # transformers sets that too
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
@@ -82,3 +90,5 @@ def _quietly() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
+        if hub_was_quiet:
+            disable_progress_bars()

@@ -19,8 +19,8 @@ from lmduel.neural.pretrained.branches import reads_trees, trees_of
 from lmduel.neural.pretrained.files import PretrainedFiles
 from lmduel.neural.pretrained.gpu_training import UnmaskedAttention, fuse_gelu
 from lmduel.neural.pretrained.integers import IntegerScorer
+from lmduel.neural.pretrained.kv_cache import KVCache
 from lmduel.neural.pretrained.loading import body_and_head, load
-from lmduel.neural.pretrained.memory import WindowMemory
 from lmduel.neural.pretrained.output import PretrainedOutput
 from lmduel.neural.pretrained.tokens import TokenMap
 from lmduel.neural.windowed import WindowedNetwork
@@ -41,7 +41,7 @@ class _Derived:
     """What is made from the weights on first use, and holds for as long as they stay the same."""
 
     watched: Tensor  # a sample of them
-    memory: WindowMemory | None = None
+    kv_cache: KVCache | None = None
     integers: IntegerScorer | None = None
     halves: "HalfScorer | None" = None
     reads_trees: bool | None = None
@@ -94,9 +94,9 @@ class PretrainedNetwork(WindowedNetwork):
         if self._is_scoring or torch.is_grad_enabled():
             return super().read(ids, low, high)
         derived, first = self._current(), self._window_start(low)
-        derived.memory = derived.memory or WindowMemory(self.body, self._samples(_TRIAL_TOKENS)[0])
+        derived.kv_cache = derived.kv_cache or KVCache(self.body, self._samples(_TRIAL_TOKENS)[0])
         window = self.windows(ids, np.array([first]), high - first)
-        return derived.memory.read(self.inputs[window])[low - first :]
+        return derived.kv_cache.read(self.inputs[window])[low - first :]
 
     def hidden_blocks(self, ids: Ids, start: int = 0) -> Blocks:
         if not (self.output.fast and self.device.type == "cuda"):

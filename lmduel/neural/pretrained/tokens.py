@@ -12,6 +12,7 @@ import numpy as np
 
 from lmduel._util.arrays import Array
 from lmduel.corpora.subwords import open_subwords
+from lmduel.corpora.tokenizer_json import leading_id
 from lmduel.corpora.tokens import MARKERS
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError
@@ -41,11 +42,12 @@ class TokenMap:
         stored = json.loads(definition)
         self._special = {one["id"] for one in stored.get("added_tokens") or [] if one["special"]}
         # Whether the tokeniser puts the start token before every text that the model has seen.
-        self.always_starts = "SpecialToken" in str(stored.get("post_processor"))
+        leading = _first_id(leading_id(stored), outputs)
+        self.always_starts = leading is not None
 
         begin, end = (_first_id(config.get(key), outputs) for key in _MARKER_KEYS)
         newline = self._newline()
-        starts = [one for one in (begin, end, newline) if one is not None]
+        starts = [one for one in (leading, begin, end, newline) if one is not None]
         if not starts:
             raise InputError("the model has no token to start a text with; set its bos_token_id")
         self.start, self.newline = starts[0], starts[-1]

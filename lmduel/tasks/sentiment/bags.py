@@ -68,7 +68,7 @@ def read_counts(path: Path, vocabulary: Vocabulary) -> tuple[Records, Array]:
         counts, labels = load_svmlight_file(
             content, n_features=len(vocabulary) - _RESERVED, zero_based=True
         )
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise InputError(f"{path} is not in SVMlight's format: {error}") from None
     present = (counts > 0).astype(np.float32)
     layout = (present.indices + _RESERVED).astype(np.int32), present.indptr.astype(np.int32)

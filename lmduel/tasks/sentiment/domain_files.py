@@ -17,8 +17,8 @@ from lmduel.corpora.documents import whole_records
 from lmduel.corpora.download import Download
 from lmduel.corpora.folders import files_in, list_texts
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import are_splits
 from lmduel.corpora.sources import ending
+from lmduel.corpora.split_folders import are_splits
 from lmduel.corpora.tables import TABLES, Columns
 from lmduel.corpora.vocabulary import Vocabulary
 from lmduel.errors import InputError

@@ -15,8 +15,8 @@ from lmduel.evaluation import Estimate
 from lmduel.tasks.benchmark import (
     MOST_GROUPS,
     Benchmark,
+    BenchmarkMetadata,
     Cell,
-    Facts,
     Figures,
     Outputs,
     TaskData,
@@ -141,7 +141,7 @@ class Domains(Benchmark):
             {name: content_hash([name[:5], _hash(one)])[:16] for name, one in splits.items()},
         )
 
-    def _facts(self) -> Facts:
+    def _facts(self) -> BenchmarkMetadata:
         domains = self._domains.values()
         tested = {name: _is_tested(self._domains[name]) for name in self._names}
         tests = [
@@ -156,7 +156,7 @@ class Domains(Benchmark):
         scored = np.concatenate([one.fingerprints[_is_tested(one)] for one in domains])
         labelled = sum(len(one.classes) for one in self._sources.values())
         labels = content_hash(map(str.casefold, self._labels))
-        return Facts(
+        return BenchmarkMetadata(
             f"sentiment/{labels[:8]}/{content_hash(tests)[:12]}",
             content_hash([seen, *(one.classes for one in self._sources.values())])[:12],
             {"train": labelled, "unlabelled": len(seen) - labelled, "test": len(scored)},

@@ -13,7 +13,7 @@ from lmduel._util import progress
 from lmduel._util.arrays import Array, Floats
 from lmduel.model import Settings, State
 from lmduel.tasks.sentiment.classifier import Classifier, DomainTraining, Records
-from lmduel.tasks.sentiment.svm import fit_svm, margins_of
+from lmduel.tasks.sentiment.svm import fit_svm, margins_of, unwarned
 from lmduel.tasks.system import Conditions
 
 
@@ -48,7 +48,8 @@ class Mct(Classifier):
             for at, part in enumerate(self.parts):
                 features = sparse.vstack([sources[at], targets[at][chosen]], format="csr")
                 wanted = np.r_[data.sources[at].classes, classes]
-                self.weights[at] = fit_svm(features, wanted, part.details["cost"])
+                with unwarned():
+                    self.weights[at] = fit_svm(features, wanted, part.details["cost"])
 
     def margins(self, records: Records) -> Floats:
         features = (part.features(records) for part in self.parts)

@@ -15,7 +15,7 @@ from lmduel.tasks.sentiment.classifier import Classifier, DomainTraining, Record
 from lmduel.tasks.system import Conditions
 
 if TYPE_CHECKING:
-    from lmduel.tasks.sentiment.perceptron import Perceptron
+    from lmduel.tasks.sentiment.mlp import Mlp
 
 
 class SupervisedSettings(TrainingSettings):
@@ -28,20 +28,20 @@ class SupervisedSettings(TrainingSettings):
     decay: float = Field(default=0.1, ge=0)
 
 
-class Supervised(NeuralSystem["Perceptron"], Classifier):
+class Supervised(NeuralSystem["Mlp"], Classifier):
     settings: SupervisedSettings
 
     def check(self, data: DomainTraining) -> None:
         require_memory(24 * self.settings.h * len(self.vocabulary), "this network", "lower h")
 
-    def new_network(self) -> "Perceptron":
-        from lmduel.tasks.sentiment.perceptron import Perceptron
+    def new_network(self) -> "Mlp":
+        from lmduel.tasks.sentiment.mlp import Mlp
 
         shape = len(self.vocabulary), self.settings.h, len(self.details["labels"])
-        return Perceptron(*shape, self.settings.dropout)
+        return Mlp(*shape, self.settings.dropout)
 
     def fit(self, data: DomainTraining, conditions: Conditions) -> None:
-        from lmduel.tasks.sentiment.perceptron import Labels
+        from lmduel.tasks.sentiment.mlp import Labels
 
         (source,), self.details["labels"] = data.sources, data.labels
         # There is a training for each fold, and one more. They share the time and keep no file.

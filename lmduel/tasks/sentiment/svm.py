@@ -1,6 +1,7 @@
 """A linear SVM, on words or on features that a subclass makes of them."""
 
 import warnings
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,10 @@ class Svm(Classifier):
         progress.report("cross-validating")
         size = float((features * features).sum()) or 1.0
         costs = [self.settings.cost] if self.settings.cost else (_COSTS / size).tolist()
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with unwarned():
             tried = list(in_threads(margins_under, costs))
-        best = _least_cost_that_does_well([one.argmax(axis=1) == classes for one in tried])
-        self.cross_fitted, self.weights = tried[best], fit_svm(features, classes, costs[best])
+            best = _least_cost_that_does_well([one.argmax(axis=1) == classes for one in tried])
+            self.cross_fitted, self.weights = tried[best], fit_svm(features, classes, costs[best])
         self.details |= {"labels": data.labels, "cost": costs[best]}
 
     def margins(self, records: Records) -> Floats:
@@ -78,9 +79,14 @@ def _least_cost_that_does_well(are_right: list[Array]) -> int:
     return int(np.argmax(accuracies >= best - np.sqrt(best * (1 - best) / len(are_right[0]))))
 
 
+def unwarned() -> AbstractContextManager[None]:
+    """A fit that stops at its limit of steps is near enough. Not for use inside threads."""
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+
+
 def fit_svm(features: Any, classes: Array, cost: float) -> Floats:
     # The primal solver draws no random numbers, so fits can share threads and still repeat.
-    svm = LinearSVC(C=cost, dual=False, tol=1e-3).fit(features, classes)
+    svm = LinearSVC(C=cost, dual=False, tol=1e-3, random_state=0).fit(features, classes)
     weights = np.vstack([svm.coef_.T, svm.intercept_])
     return np.hstack([-weights, weights]) if len(svm.classes_) == 2 else weights
 

@@ -45,13 +45,13 @@ class Attention(nn.Module):
 
     def forward(self, hidden: Tensor, source: Tensor) -> Tensor:
         hidden = _normalised(hidden)
-        context = self._look(self.first_query(hidden), source)
+        context = self._attend(self.first_query(hidden), source)
         x = self.first_output(self.drop(torch.cat([hidden, context], dim=2)))
-        context = self._look(self.second_query(_normalised(x)), source)
+        context = self._attend(self.second_query(_normalised(x)), source)
         x = x + self.drop(self.second_output(context))
         return x + self.drop(self.feed_forward(x))
 
-    def _look(self, query: Tensor, source: Tensor) -> Tensor:
+    def _attend(self, query: Tensor, source: Tensor) -> Tensor:
         # Each becomes (sentences, heads, length, h / heads).
         query, source = (
             one.unflatten(2, (self.heads, -1)).transpose(1, 2) for one in (query, source)

@@ -10,7 +10,7 @@ from lmduel._util.memory import require_memory
 from lmduel.tasks.translation.alignment import Alignment
 from lmduel.tasks.translation.sentences import Pairs
 
-MONOTONE, SWAPPED, APART = range(3)  # how a phrase's source lies to that of its neighbour
+MONOTONE, SWAPPED, DISCONTINUOUS = range(3)  # how a phrase's source lies to that of its neighbour
 _BYTES_PER_OCCURRENCE = 200  # while the table is made
 
 
@@ -85,7 +85,7 @@ def _orientation(links: Array, in_order: int, out_of_order: int, neighbour: int)
     """By which source word beside the phrase the neighbouring target word is linked to."""
     size, length = links.shape
     if neighbour < 0 or neighbour == length:  # the ends of the two sentences are linked
-        return MONOTONE if in_order < 0 or in_order == size else APART
+        return MONOTONE if in_order < 0 or in_order == size else DISCONTINUOUS
     if 0 <= in_order < size and links[in_order, neighbour]:
         return MONOTONE
-    return SWAPPED if 0 <= out_of_order < size and links[out_of_order, neighbour] else APART
+    return SWAPPED if 0 <= out_of_order < size and links[out_of_order, neighbour] else DISCONTINUOUS

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lmduel.corpora.download import Download
 from lmduel.corpora.folders import files_in
-from lmduel.corpora.own import given_splits
 from lmduel.corpora.sources import ending
+from lmduel.corpora.split_folders import given_splits
 from lmduel.errors import InputError
 
 _MULTI30K = (

@@ -7,8 +7,8 @@ import numpy as np
 
 from lmduel.corpora.documents import whole_records
 from lmduel.corpora.options import TextOptions
-from lmduel.corpora.own import SPLITS
 from lmduel.corpora.pieces import Pieces
+from lmduel.corpora.split_folders import SPLITS
 from lmduel.corpora.tables import Columns
 from lmduel.corpora.tokenizer import Tokenizer
 from lmduel.corpora.tokens import Tokens
@@ -17,8 +17,8 @@ from lmduel.errors import InputError
 from lmduel.evaluation import Estimate
 from lmduel.tasks.benchmark import (
     Benchmark,
+    BenchmarkMetadata,
     Cell,
-    Facts,
     Figures,
     Outputs,
     TaskData,
@@ -105,12 +105,14 @@ class ParallelText(Benchmark):
             {split: content_hash([split, one.events()])[:16] for split, one in inputs.items()},
         )
 
-    def _facts(self, pairs: dict[str, Pairs], lines: dict[str, list[list[str]]]) -> Facts:
+    def _facts(
+        self, pairs: dict[str, Pairs], lines: dict[str, list[list[str]]]
+    ) -> BenchmarkMetadata:
         scorers = self._scorer.signatures()
         hashes = {split: content_hash(map("\n".join, lines[split])) for split in SPLITS}
         protocol = content_hash([scorers[0].partition("|version")[0]])[:8]
         both = {split: list(zip(*lines[split], strict=True)) for split in SPLITS}
-        return Facts(
+        return BenchmarkMetadata(
             f"{'-'.join(self.cells[0])}/{protocol}/{content_hash(hashes[s] for s in _SCORED)[:12]}",
             hashes["train"][:12],
             {split: len(pairs[split]) for split in SPLITS},

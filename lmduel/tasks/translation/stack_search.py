@@ -14,7 +14,7 @@ from lmduel._util.arrays import Array, Floats
 from lmduel._util.compiled import bare_kernel, kernel
 from lmduel.baselines.ngrams.stepping import step
 from lmduel.corpora.tokens import EOS, UNK
-from lmduel.tasks.translation.extraction import APART, MONOTONE, SWAPPED
+from lmduel.tasks.translation.extraction import DISCONTINUOUS, MONOTONE, SWAPPED
 
 ARCS_PER_HYPOTHESIS = 5  # a stack takes this many from its queue for each that it may keep
 # The columns of a node: its first untranslated word, a bit for each word from there on that is
@@ -176,7 +176,7 @@ def _read(ngram: Any, state: int, words: Array, begin: int, end: int) -> tuple[f
 def _placement(choices: Choices, last: int, begin: int, end: int) -> tuple[int, int]:
     """The orientation of a span that follows the option `last`, and the jump to it."""
     last_begin, last_end = (choices.begin[last], choices.end[last]) if last >= 0 else (-1, 0)
-    orientation = MONOTONE if begin == last_end else SWAPPED if end == last_begin else APART
+    orientation = MONOTONE if begin == last_end else SWAPPED if end == last_begin else DISCONTINUOUS
     return orientation, abs(begin - last_end)
 
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lmduel._util.arrays import Array
@@ -11,7 +10,7 @@ from lmduel.corpora.tokens import EOS
 from lmduel.corpora.word_counts import count_words
 from lmduel.neural.devices import upload
 from lmduel.neural.examples import Objective
-from lmduel.neural.output.sampler import Sample, Sampler
+from lmduel.neural.output.sampler import Sampler
 from lmduel.tasks.translation.encoder_decoder import EncoderDecoder
 from lmduel.tasks.translation.network_search import log_probs
 from lmduel.tasks.translation.sentences import Pairs, batches_by_length
@@ -35,8 +34,7 @@ class Likelihood(Objective):
         words = network.output.words
         self.events, self.worst_loss = len(train.target.ids) + len(train), 6 * math.log(words) + 6
         self.counts = count_words(train.target.events(), words)
-        self.sampler = Sampler(self.counts, network.settings.negatives)
-        self.draw_probs = torch.from_numpy(self.sampler.probs).float().to(network.device)
+        self.sampler = Sampler(self.counts, network.settings.negatives, network.device)
 
     def batches(self, size: int, rng: np.random.Generator) -> list[Array]:
         events = self.train.target.lengths + 1
@@ -49,7 +47,7 @@ class Likelihood(Objective):
         output = self.network.output
         hidden, targets = forced(self.network, self.train, examples)
         drawn = upload(self.sampler.draw(rng, 1)[0], hidden.device)
-        loss = output.loss(hidden, targets, Sample(drawn, self.draw_probs[drawn]), None)
+        loss = output.loss(hidden, targets, self.sampler.sample(drawn), None)
         # Label smoothing moves a share of each target to the drawn words. Their mean logit is
         # the logit of their mean vector, so this costs next to nothing.
         mean_logit = hidden @ output.vectors(drawn).mean(dim=0) + output.bias(drawn).mean()

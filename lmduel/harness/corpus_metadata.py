@@ -8,14 +8,14 @@ from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.word_counts import count_words
 from lmduel.harness.leaks import corpus_leaks
-from lmduel.harness.results import CorpusFacts
+from lmduel.harness.results import CorpusMetadata
 
 
-def corpus_facts(corpus: Corpus, options: dict[str, Any]) -> CorpusFacts:
+def corpus_metadata(corpus: Corpus, options: dict[str, Any]) -> CorpusMetadata:
     counts = count_words(corpus.train, len(corpus.vocabulary))
     measures = {split: corpus.texts[split].measure for split in ("valid", "test")}
     leaks, repeated = corpus_leaks(corpus)
-    return CorpusFacts(
+    return CorpusMetadata(
         name=corpus.name,
         options=options,
         signature=corpus.signature,

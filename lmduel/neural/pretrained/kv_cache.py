@@ -10,7 +10,7 @@ from transformers import DynamicCache
 from lmduel.neural.pretrained.loading import Body
 
 
-class WindowMemory:
+class KVCache:
     def __init__(self, body: Body, sample: Tensor) -> None:
         self._body = body
         is_renamed = "cache" in inspect.signature(body.module.forward).parameters

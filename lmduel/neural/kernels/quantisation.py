@@ -17,7 +17,7 @@ def suits_integers(width: int) -> bool:
     return processor_has("avx2") and 16 <= width <= 8192
 
 
-class Rounded(NamedTuple):
+class Quantised(NamedTuple):
     """Vectors as pairs of 16-bit multiples of one unit each.
 
     On the left of a product, `pairs` is (vectors, pairs); on its right, (tiles, pairs, COLUMNS).
@@ -28,7 +28,7 @@ class Rounded(NamedTuple):
 
 
 @fast_math_kernel
-def round_rows(matrix: Array, multiple: int) -> Rounded:
+def quantise_rows(matrix: Array, multiple: int) -> Quantised:
     """For the left, with rows of zeros up to that multiple."""
     rows, width = matrix.shape
     units = np.zeros((rows + multiple - 1) // multiple * multiple, np.float32)
@@ -44,7 +44,7 @@ def round_rows(matrix: Array, multiple: int) -> Rounded:
         for column in range(width):
             rounded[row, column] = np.int32(np.rint(matrix[row, column] * scale))
         units[row] = 1 / scale
-    return Rounded(rounded.view(np.int32), units)
+    return Quantised(rounded.view(np.int32), units)
 
 
 @inlined
@@ -54,13 +54,13 @@ def empty_tiles(vectors: int, depth: int) -> Array:
 
 
 @fast_math_kernel
-def tiles_of_rows(matrix: Array, multiple: int) -> Rounded:
+def tiles_of_rows(matrix: Array, multiple: int) -> Quantised:
     """For the right. `multiple` is one of COLUMNS."""
-    pairs, units = round_rows(matrix, multiple)
+    pairs, units = quantise_rows(matrix, multiple)
     tiles = empty_tiles(len(units), pairs.shape[1])
     for tile in range(len(tiles)):
         for column in range(COLUMNS):
             vector = np.uint64(tile * COLUMNS + column)
             for k in range(pairs.shape[1]):
                 tiles[tile, k, column] = pairs[vector, k]
-    return Rounded(tiles, units)
+    return Quantised(tiles, units)

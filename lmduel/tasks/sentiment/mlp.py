@@ -14,7 +14,7 @@ from lmduel.tasks.sentiment.classifier import Records
 from lmduel.tasks.sentiment.denoising import times_words
 
 
-class Perceptron(Trainable):
+class Mlp(Trainable):
     def __init__(self, words: int, units: int, classes: int, dropout: float) -> None:
         super().__init__()
         self.weight = nn.Parameter(0.01 * torch.randn(words, units))
@@ -26,7 +26,7 @@ class Perceptron(Trainable):
 
 
 class Labels(Objective):
-    def __init__(self, network: Perceptron, records: Records, classes: Array) -> None:
+    def __init__(self, network: Mlp, records: Records, classes: Array) -> None:
         self.network, self.records, self.classes = network, records, classes
         self.events = len(classes)
 
