@@ -80,7 +80,8 @@ def test_the_paper_suite(duel, worker, tmp_path):
     epoch = worker(is_stock=True).prepare(stock_training, "MLP9 on Brown", tokens, STOCK["plain"])
     suite = worker(is_stock=False).prepare(paper_suite, tmp_path)
     sides = {"a plain epoch of MLP9": (epoch, 1), "lmduel, the whole suite": (suite, 1)}
-    duel("The paper suite", sides)["lmduel, the whole suite"]["peak_mb"] = suite.result
+    found = duel("The paper suite", sides)
+    found["lmduel, the whole suite"]["peak_mb"] = suite.result
 
 
 def test_training_with_every_word_of_the_large_text(timed, lines):

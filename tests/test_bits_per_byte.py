@@ -127,7 +127,7 @@ def test_a_smaller_vocabulary_lowers_perplexity_but_costs_bits():
     run = lmduel.run(inflected(4000), models=["kn", "kn:max_vocab=1000", "kn:max_vocab=300"])
     assert run.table.vocabulary[0] > 2000 and run.table.test_ppl.is_monotonic_decreasing
     assert run.table.test_bpb.is_monotonic_increasing
-    assert "Best on validation: kn." in repr(run)
+    assert run.verdict.startswith("kn is best on validation")
 
 
 def test_keeping_every_word_does_not_lose_for_having_met_no_unknown_one():
@@ -192,7 +192,8 @@ def mixed(text_file):
 
 def test_rows_with_different_tokens_are_ranked_by_bits_and_show_no_perplexity_per_token(mixed):
     report, table = Path("r/report.md").read_text("utf-8"), mixed.table.sort_values("valid_bpb")
-    names = [line.split()[0] for line in repr(mixed).split("\n\n") for line in line.split("\n")]
+    under_the_verdict = repr(mixed).partition(mixed.verdict)[2]
+    names = [line.split()[0] for line in under_the_verdict.splitlines() if line]
     assert [name for name in names if name in set(table.name)][:4] == list(table.name)
     for row in mixed.results.rows:
         assert f"{row.test_bpb:.3f}" in report and f"{row.other_tests_bpb['o.txt']:.3f}" in report
@@ -208,7 +209,7 @@ def test_rows_that_share_tokens_keep_the_papers_table(text_file):
     for tokens in ("corpus", "bytes"):
         run = lmduel.run(text_file, models=[f"kn:tokens={tokens}", f"wb:tokens={tokens}"])
         heading = next(line for line in repr(run).splitlines() if line.startswith("model"))
-        assert heading.split()[7:11] == ["train", "valid", "test", "bits/byte"]
+        assert heading.split()[-7:-3] == ["train", "valid", "test", "bits/byte"]
         assert run.results.rows[0].signature in repr(run)
 
 

@@ -6,7 +6,7 @@ token of its own, which no vocabulary has, so that the row pays for spelling it.
 
 from itertools import groupby
 
-from lmduel.corpora.names import bytes_of, name_for
+from lmduel.corpora.names import byte_name, bytes_of, name_for
 from lmduel.corpora.subwords import Subwords
 from lmduel.corpora.tokens import MARKERS, UNK, WRITTEN_UNKNOWNS
 
@@ -49,7 +49,8 @@ def _around_changes(subwords: Subwords, line: str) -> list[str]:
         if start < len(line):
             if not names or not is_kept_text(names[-1]) or line[start] == " ":  # a new word
                 names.append(KEPT)
-            names[-1] += name_for(line[start])
+            reads_as_a_byte = line.startswith("<0x", start)
+            names[-1] += byte_name(ord("<")) if reads_as_a_byte else name_for(line[start])
             start += 1
     return names
 

@@ -70,7 +70,9 @@ class _HuggingFace(Subwords):
             library.model.dropout = None
         if library.decoder is None and (decoder := _decoder_for(stored)):  # training sets none
             library.decoder = decoder
-        self._is_byte_level = "ByteLevel" in steps_of(stored.get("pre_tokenizer"))
+        steps = steps_of(stored.get("pre_tokenizer"))
+        self._is_byte_level = "ByteLevel" in steps
+        self._space = steps.get("Metaspace", {}).get("replacement", SPACE)
         self._continues = getattr(library.model, "continuing_subword_prefix", None) or ""
         self._ends = getattr(library.model, "end_of_word_suffix", None) or ""
         size = max(library.get_vocab().values()) + 1
@@ -80,7 +82,7 @@ class _HuggingFace(Subwords):
         name = name.removeprefix(self._continues).removesuffix(self._ends) or name
         if self._is_byte_level and all(map(_BYTE_OF.__contains__, name)):
             return bytes(map(_BYTE_OF.__getitem__, name))
-        return bytes_of(name)
+        return bytes_of(name.replace(self._space, SPACE))
 
     def encode(self, lines: list[str]) -> list[list[int]]:
         try:

@@ -124,6 +124,7 @@ class Row(Record):
     leaks: list[Leak] = []  # into its own training text or file
     notes: list[str] = []
     weights: dict[str, float] = {}
+    part_names: dict[str, str] = {}  # shorter ones, for the keys of `weights`
     sweep: dict[str, float | None] = {}  # each candidate's, on validation, if they share tokens
     sweep_bpb: dict[str, float | None] = {}
     by_word_count: dict[str, float] = {}

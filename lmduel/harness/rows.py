@@ -199,6 +199,7 @@ class RowMaker:
             row.mix = "/".join(f"{w:.2g}" for w in weights) if fixed else node.spec.family[1:]
             for part, weight in zip(node.spec.parts, weights, strict=True):
                 label = self.names.get(str(part), str(part))
+                row.part_names[label] = self.names.get(str(part)) or part.written(every_key=False)
                 row.weights[label] = row.weights.get(label, 0) + weight
             leaves = (one for one in node.walk() if not one.spec.is_combination)
             trained = (one for one in leaves if one.spec.family != ADAPTED)

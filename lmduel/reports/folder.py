@@ -33,6 +33,7 @@ _NESTED = {
     "leaks",
     "notes",
     "weights",
+    "part_names",
     "sweep",
     "sweep_bpb",
     "other_tests_bpb",

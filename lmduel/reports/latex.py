@@ -42,6 +42,7 @@ def _float(table: Table, rows: range, caption: str, label: str) -> str:
         r"\centering",
         rf"\caption{{{_escaped(caption)}}}",
         rf"\label{{tab:{label}}}",
+        r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",

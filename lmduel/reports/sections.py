@@ -205,7 +205,10 @@ def _other_measures(results: Results) -> Section:
 def _weights(results: Results) -> Section | None:
     mixtures, lines = [row for row in results.finished if row.weights], []
     for row in mixtures:
-        parts = [[part, f"{weight:.3f}"] for part, weight in row.weights.items()]
+        parts = [
+            [row.part_names.get(part, part), f"{weight:.3f}"]
+            for part, weight in row.weights.items()
+        ]
         if len(parts) == 1 and (members := re.search(r"ensemble=(\d+)", row.spec)):
             parts = [[f"{members[1]} seeds of {parts[0][0]}", f"1/{members[1]} each"]]
         lines += [["" if at else row.name, *part] for at, part in enumerate(parts)]

@@ -159,8 +159,12 @@ class Spec:
 
     @cached_property
     def _text(self) -> str:
+        return self.written(every_key=True)
+
+    def written(self, every_key: bool) -> str:
+        """Without `every_key`, one model's keys are left out where they have their defaults."""
         if self.is_ensemble:
-            one = str(self.parts[0])
+            one = str(self.parts[0]) if every_key else self.parts[0].written(every_key)
             return f"{one}{',' if '=' in one else ':'}ensemble={len(self.parts)}"
         if self.is_mixture:
             weights = getattr(self.settings, "weights", None) or [None] * len(self.parts)
@@ -170,7 +174,9 @@ class Spec:
         model = self.unadapted
         file, _, name = model.family.rpartition(":")
         family = f'"{file}":{name}' if re.search(r"[^\w./-]", file) else model.family
-        keys = model.settings.model_dump(mode="json") | self.settings.model_dump(mode="json")
+        keys: dict[str, Any] = {}
+        for settings in (model.settings, self.settings):
+            keys |= settings.model_dump(mode="json", exclude_defaults=not every_key)
         return spec_text(family, keys | self.row.given())
 
 
