@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import sentences
+from support import TINY_NPLM, sentences, write
 
 import lmduel
 from lmduel.harness.cache import eviction
@@ -83,3 +83,9 @@ def test_a_size_that_is_none_is_refused_before_any_work(monkeypatch):
     monkeypatch.setenv("LMDUEL_CACHE_SIZE", "large")
     with pytest.raises(lmduel.InputError, match="LMDUEL_CACHE_SIZE large is not a size"):
         lmduel.run(sentences(100), models=["kn"])
+
+
+@pytest.mark.parametrize("spec", ["kn", "kn+cache", TINY_NPLM])
+def test_training_needs_no_writable_cache(monkeypatch, spec):
+    monkeypatch.setenv("LMDUEL_CACHE", str(write("a-file", ["x"]) / "cache"))
+    assert lmduel.train(spec, sentences(400)).score(sentences(9)).perplexity > 1

@@ -197,3 +197,12 @@ def test_the_latex_compiles_whatever_the_rows_are_called(text_file, packages):
         done = subprocess.run([pdflatex, "-halt-on-error", "paper"], capture_output=True, input=b"")
         assert done.returncode == 0, done.stdout[-600:]
     assert b"undefined" not in done.stdout and b"multiply" not in done.stdout
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_the_verdict_of_a_lone_sweep_names_its_choice(text_file):
+    suite = write("s.toml", ["[[row]]", 'name = "KN"', 'model = "kn"', "sweep = { n = [1, 2, 3] }"])
+    run = lmduel.run(text_file, suite=suite)
+    chosen, other = run.sweeps.sort_values("valid_ppl").iloc[:2].itertuples()
+    assert f"{chosen.setting} is best on validation" in run.verdict
+    assert f"{other.setting}, is at {other.ratio - 1:+.1%} (95% interval" in run.verdict

@@ -38,6 +38,21 @@ def test_a_run_renders_exports_and_repeats():
     assert lmduel.check(lmduel.run(suite="baseline.json"), "baseline.json")
 
 
+def test_a_run_with_test_scores_and_compressed_models_opens_whole():
+    if not Path("compared").exists():
+        pytest.skip("this version kept no scores of words")
+    run = lmduel.load_run("compared")
+    (stored,), words = run.results.comparisons, run.surprisals("text.txt")
+    found = run.compare(stored.contender, stored.baseline)
+    assert found.interval == pytest.approx(stored.interval)
+    for row in run.results.rows:
+        size = run.results.corpus.bytes["test"]
+        assert words[row.name].sum() / size == pytest.approx(row.test_bpb)
+        assert lmduel.export(run, row.name).score("text.txt").log10_prob == pytest.approx(
+            float(Path(f"compared/{row.tokens}.expected").read_text("utf-8"))
+        )
+
+
 def test_a_history_goes_on():
     assert lmduel.add_to_history("run", commit="second") == 2
     assert list(lmduel.history().table.commit) == ["first", "first", "second", "second"]

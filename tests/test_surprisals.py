@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sentencepiece import SentencePieceTrainer
 from support import TINY_NPLM, english, sentences, write
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
@@ -137,3 +138,24 @@ def test_bpe_dropout_is_off():
     tokenizer.save("t.json")
     model = lmduel.train("kn:tokens=t.json", english()[:200])
     assert len({model.tokenize(english()[:1])[0] for _ in range(5)}) == 1
+
+
+def test_a_sentencepiece_corpus_with_unknown_characters_keeps_its_words_apart():
+    how = {"model_prefix": "sp", "vocab_size": 300, "minloglevel": 2}
+    SentencePieceTrainer.train(sentence_iterator=iter(english()[:200]), **how)
+    lines = [f"{line[:30]} 語 {line[30:]}" for line in english()[:200]]
+    corpus = lmduel.load_corpus(lines, tokenizer="sp.model")
+    cut, words = corpus.texts["test"], corpus.test_words
+    names, owners = np.array(cut.tokens.words, object)[cut.tokens.ids], words.of_events(cut)
+    assert "⁇" in words.spellings
+    for number, word in enumerate(words.spellings):
+        assert "".join(names[owners == number]).strip("▁").replace("<unk>", "⁇") == word
+
+
+def test_another_run_removes_the_page_and_a_repeat_keeps_it():
+    how = {"models": ["kn", "jm"], "out": "r", "overwrite": True}
+    page = lmduel.run(sentences(300), **how).explore("kn", "jm")
+    lmduel.run(sentences(300), **how)
+    assert page.exists()
+    lmduel.run(sentences(300, 1), **how)
+    assert not page.exists()

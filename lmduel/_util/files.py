@@ -11,6 +11,7 @@ import platformdirs
 from lmduel.errors import InputError
 
 PathLike = str | os.PathLike[str]
+SCORES_FILE, EXPLORE_FILE = "test.scores", "explore.html"  # in a run's folder
 HISTORY_FILE = Path("lmduel-history.jsonl")
 
 

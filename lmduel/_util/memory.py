@@ -78,7 +78,7 @@ def require_memory(needed: float, job: str, remedy: str) -> None:
     share = ""
     if (workers := _workers.get()) > 1:
         share, remedy = f" to each of {workers} jobs", f"use fewer --jobs, or {remedy}"
-    # Quantised apart, so that the two never read alike.
+    # Rounded apart, so that the two never read alike.
     raise InputError(
         f"{job} needs about {_size(needed, math.ceil)} of memory and "
         f"{_size(available, math.floor)} is available{share}; {remedy}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lmduel._util.files import PathLike
 from lmduel._util.frames import DataFrame, frame
-from lmduel.api.comparing import CloseLook
+from lmduel.api.inspection import Inspection
 from lmduel.corpora.corpus import Corpus
 from lmduel.corpora.sources import Source
 from lmduel.corpora.text import Text
@@ -58,14 +58,14 @@ class Run:
 
     def compare(self, first: str, second: str) -> Comparison:
         """Any two rows on test, with a paired 95% interval."""
-        return self._close_look.comparison(first, second)
+        return self._inspection.comparison(first, second)
 
     def surprisals(self, corpus: Source | Corpus | None = None) -> DataFrame:
         """A line for each test word, and a column of bits for each row.
 
         `corpus` is the run's own, where that has moved or was not a file.
         """
-        return frame(self._close_look.surprisals(corpus))
+        return frame(self._inspection.surprisals(corpus))
 
     def explore(
         self,
@@ -75,7 +75,7 @@ class Run:
         corpus: Source | Corpus | None = None,
     ) -> Path:
         """Write a page that holds the test text, coloured by which row predicts it better."""
-        return self._close_look.explore(first, second, out, corpus)
+        return self._inspection.explore(first, second, out, corpus)
 
     def latex(self, columns: Sequence[str] | None = None) -> str:
         """The main table."""
@@ -89,8 +89,8 @@ class Run:
         return plotted(plots[name][1], path)
 
     @property
-    def _close_look(self) -> CloseLook:
-        return CloseLook(self.results, self.folder, self.test_text)
+    def _inspection(self) -> Inspection:
+        return Inspection(self.results, self.folder, self.test_text)
 
     def __fspath__(self) -> str:
         return str(self.folder)

@@ -5,14 +5,15 @@ import re
 from datetime import datetime
 from pathlib import Path
 
+from lmduel._util.files import EXPLORE_FILE, SCORES_FILE
 from lmduel.corpora.loading import is_named
 from lmduel.corpora.split_folders import require_outside
 from lmduel.errors import InputError
 from lmduel.harness.cache.store import Store
-from lmduel.harness.evidence import EVIDENCE_FILE
 from lmduel.harness.results import RESULTS_FILE, Results, read_results
 from lmduel.harness.runner import Runner
 from lmduel.harness.systems.runner import SystemRunner
+from lmduel.reports.exploration import is_exploration
 from lmduel.reports.folder import RENDERED, render
 
 AnyRunner = Runner | SystemRunner
@@ -26,7 +27,7 @@ def require_free(folder: Path, runner: AnyRunner, overwrite: bool) -> None:
     text = runner.corpus_name
     if not is_named(text) and folder.resolve() == Path(text).resolve():
         require_outside(folder, text)  # below it, a run's own files are skipped on reading
-    taken = [name for name in (RESULTS_FILE, EVIDENCE_FILE, *RENDERED) if (folder / name).exists()]
+    taken = [name for name in (RESULTS_FILE, SCORES_FILE, *RENDERED) if (folder / name).exists()]
     if overwrite or not taken:
         return
     if not (earlier := results_in(folder)):
@@ -73,8 +74,11 @@ def new_folder(corpus: str) -> Path:
 
 def write_run(results: Results, runner: AnyRunner, folder: Path) -> None:
     """results.json goes first: it marks the other files as a run's, whenever this is cut short."""
+    earlier = results_in(folder)
+    if earlier and earlier.request != results.request and is_exploration(folder / EXPLORE_FILE):
+        (folder / EXPLORE_FILE).unlink()  # it holds another run's text
     results.write(folder / RESULTS_FILE)
-    runner.evidence.write(folder, results)
+    runner.run_scores.write(folder, results)
     models = models_of(folder)
     for key in runner.models:
         runner.store.copy_to(models, key)

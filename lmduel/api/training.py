@@ -74,7 +74,7 @@ def train(
             views, notes = views_for(parsed, text, valid, options)
             graph = Graph(views, device, time_budget=budget, memory=limit)
             row = graph.exported(parsed, graph.row(parsed, seed))
-            with Store.opened(cached=True) as store:
+            with Store.opened(cached=Store.can_cache()) as store:
                 store.transient.update(row.transient_keys())
                 model = LanguageModel(fit_in_memory(row, graph.data, store, workers))
             reference = graph.data[row.data].valid

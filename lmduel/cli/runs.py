@@ -110,7 +110,7 @@ def report(
     latex: Annotated[bool, Option("--latex", help="Print the main table as LaTeX.")] = False,
 ) -> None:
     """Render a run again from its stored results."""
-    found = lmduel.report(run, [name.strip() for name in columns.split(",") if name.strip()])
+    found = lmduel.report(run, columns)
     show(found.latex() if latex else found)
 
 

@@ -5,13 +5,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmduel._util.files import HISTORY_FILE
+from lmduel._util.files import EXPLORE_FILE, HISTORY_FILE, SCORES_FILE
 from lmduel.corpora.sources import ending, open_bytes
 from lmduel.corpora.tables import TABLES
 
 _RUNS_FILE = re.compile(
-    r"results\.(json|csv)|sweeps\.csv|report\.(md|html)|tables\.tex|test\.scores|explore\.html"
+    r"results\.(json|csv)|sweeps\.csv|report\.(md|html)|tables\.tex"
     r"|(curve|plots/\w+)\.(png|pdf|svg)|models/\w+\.row"
+    rf"|{re.escape(SCORES_FILE)}|{re.escape(EXPLORE_FILE)}"
 )
 _NOT_TEXT = set(
     """.svg .svgz .eps .pdf .rtf .docx .odt .xls .xlsx .ods .ppt .pptx .epub

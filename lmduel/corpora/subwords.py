@@ -117,6 +117,11 @@ class _SentencePiece(Subwords):
         self.library = SentencePieceProcessor(model_proto=base64.b64decode(definition))
         super().__init__(self.library.id_to_piece(list(range(len(self.library)))))
 
+    def bytes_of(self, name: str) -> bytes:
+        unknown = self.library.unk_id()  # which it decodes as a sign of its own
+        is_unknown = name == self.names[unknown]
+        return self.library.decode([unknown]).encode() if is_unknown else bytes_of(name)
+
     def encode(self, lines: list[str]) -> list[list[int]]:
         return [self.library.encode(line) for line in lines]
 

@@ -10,8 +10,8 @@ from lmduel.baselines.ngrams.frequencies import Frequencies
 from lmduel.corpora.tokens import UNK
 from lmduel.corpora.view import View
 from lmduel.evaluation import perplexity
-from lmduel.harness.evidence import RunEvidence
 from lmduel.harness.results import Comparison, Measure, Row
+from lmduel.harness.run_scores import RunScores
 from lmduel.model import Model
 
 ACCURACY_SAMPLE = 5000
@@ -60,7 +60,7 @@ def accuracy(model: Model, ids: Ids) -> tuple[float, float]:
     return float(np.mean(np.less(ranks, 1))), float(np.mean(np.less(ranks, 5)))
 
 
-def compare(rows: list[Row], measure: Measure, evidence: RunEvidence) -> list[Comparison]:
+def compare(rows: list[Row], measure: Measure, scores: RunScores) -> list[Comparison]:
     """Each side is chosen on validation, and then compared on test."""
     finished = (row for row in rows if not row.error)
     ranked = sorted(finished, key=lambda row: row.figure("valid", measure) or 0)
@@ -82,7 +82,7 @@ def compare(rows: list[Row], measure: Measure, evidence: RunEvidence) -> list[Co
         for theirs in ("interpolated trigram", "best classical")
     ]
     return [
-        evidence.compare(contender, baseline, measure, (ours, theirs))
+        scores.compare(contender, baseline, measure, (ours, theirs))
         for ours, theirs in [*pairs, ("best row", "runner-up")]
         if (contender := roles[ours]) and (baseline := roles[theirs])
     ]

@@ -13,10 +13,10 @@ from lmduel.corpora.tokens import UNK
 from lmduel.evaluation import block_means, perplexity, word_perplexity
 from lmduel.harness.cache.store import Scores
 from lmduel.harness.codes import Code
-from lmduel.harness.evidence import Evidence
 from lmduel.harness.graph import Graph
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import Row, SeedResult
+from lmduel.harness.run_scores import RowScores
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.registry import ADAPTED, PRETRAINED, WIDENED
 from lmduel.harness.specs.spec import Spec
@@ -50,9 +50,9 @@ class RowMaker:
             for node, scores in zip(nodes, self.scores(nodes, split, in_sample), strict=False)
         ]
 
-    def evidence(self, nodes: list[Node]) -> Evidence:
+    def row_scores(self, nodes: list[Node]) -> RowScores:
         bits = np.mean([self.code(node).word_bits(self._by_split(node)) for node in nodes], axis=0)
-        return Evidence(bits.astype(np.float32), block_means(self.test_scores(nodes)))
+        return RowScores(bits.astype(np.float32), block_means(self.test_scores(nodes)))
 
     def _by_split(self, node: Node) -> dict[str, Floats]:
         return {split: one.log_probs for split, one in self.finished[node.key].scores.items()}

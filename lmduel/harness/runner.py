@@ -21,7 +21,6 @@ from lmduel.harness.cache.fingerprint import digest, file_digest, users_files
 from lmduel.harness.cache.store import Scores, Store
 from lmduel.harness.corpus_metadata import corpus_metadata
 from lmduel.harness.environment import require_device
-from lmduel.harness.evidence import RunEvidence, margins
 from lmduel.harness.fitting import Fitter
 from lmduel.harness.graph import TRAIN_SAMPLE, Graph
 from lmduel.harness.log_base import check_scores
@@ -31,6 +30,7 @@ from lmduel.harness.rescoring import Rescoring
 from lmduel.harness.results import Comparison, CorpusMetadata, Leak, Results, Row, share_tokens
 from lmduel.harness.rows import RowMaker
 from lmduel.harness.run_metadata import run_metadata
+from lmduel.harness.run_scores import RunScores, margins
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs import registry
 from lmduel.harness.specs.spec import Spec
@@ -98,7 +98,7 @@ class Runner:
             tests["sizes"] = str(sizes)
         self.digest = digest([names, request.seeds, fits, tests, request.lines_alone])[:16]
         self.models: set[str] = set()  # the keys of the rows' models and their parts
-        self.evidence = RunEvidence(text_digest=corpus.texts["test"].measure.digest)
+        self.run_scores = RunScores(text_digest=corpus.texts["test"].measure.digest)
         self._leaks: dict[str, list[Leak]] = {}
 
     def _nodes(self, spec: Spec) -> dict[int, Node]:
@@ -206,17 +206,17 @@ class Runner:
             return []
         word_sizes = np.diff(self.request.corpus.test_words.ends, prepend=0) + 1
         for row in (row for row in rows if row.name in finished and not row.error):
-            self.evidence.rows[row.name] = evidence = maker.evidence(finished[row.name])
-            row.margins = margins(row, evidence, word_sizes)
+            self.run_scores.rows[row.name] = own = maker.row_scores(finished[row.name])
+            row.margins = margins(row, own, word_sizes)
         if not share_tokens(rows):
-            return analysis.compare(rows, "bpb", self.evidence)
+            return analysis.compare(rows, "bpb", self.run_scores)
         scores = {name: maker.test_scores(nodes) for name, nodes in finished.items()}
         breakdown = analysis.Breakdown(self.graph.view_of(next(iter(finished.values()))[0]))
         facts.events_by_word_count = {name: len(at) for name, at in breakdown.by_word.items()}
         facts.events_by_context_count = {name: len(at) for name, at in breakdown.by_context.items()}
         for row in (row for row in rows if row.name in scores):
             breakdown.fill_in(row, scores[row.name])
-        return analysis.compare(rows, "ppl", self.evidence)
+        return analysis.compare(rows, "ppl", self.run_scores)
 
     def _own_leaks(self, nodes: list[Node], fitter: Fitter) -> list[Leak]:
         for node in (node for node in nodes if node.key not in self._leaks):

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from lmduel._util.sizes import size_text
-from lmduel.harness.evidence import interval_of_ratio
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import Measure, Row, Setting, share_tokens
 from lmduel.harness.rows import RowMaker
+from lmduel.harness.run_scores import interval_of_ratio
 from lmduel.harness.time_budget import share_text
 
 
@@ -63,7 +63,7 @@ class Sweep:
             ours, best = (self.rows[one].figure("test", self.measure) for one in (label, winner))
             if ours and best and label != winner:
                 setting.ratio = ours / best
-                pair = maker.evidence(self.nodes[label]), maker.evidence(self.nodes[winner])
+                pair = maker.row_scores(self.nodes[label]), maker.row_scores(self.nodes[winner])
                 setting.interval = interval_of_ratio(setting.ratio, self.measure, *pair)
             found.append(setting)
         return found

@@ -25,7 +25,9 @@ class Table:
         return self._only([k for k in range(len(self.columns)) if any(r[k] for r in self.rows)])
 
     def with_columns(self, names: Sequence[str]) -> "Table":
-        """The first column, which names the rows, and then these."""
+        """The first column, which names the rows, and then these; in one string, with commas."""
+        if isinstance(names, str):
+            names = [name.strip() for name in names.split(",") if name.strip()]
         if unknown := [name for name in names if name not in self.columns]:
             known = ", ".join(self.columns)
             raise InputError(f"the table has no column {unknown[0]}; it has {known}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from lmduel.corpora.words import LINE_END, Words
 from lmduel.reports.document import Table, printable
 from lmduel.reports.formats import filled
 
-MARK = '<meta name="generator" content="lmduel explore">'
+_MARK = '<meta name="generator" content="lmduel explore">'
 MOST_SHOWN = 200_000  # words; a browser is slow with more
 _PASSAGE_WORDS, _LISTED_PASSAGES, _LISTED_WORDS = 40, 8, 15
 _SHADES = [0.5, 1.5, 3, 6]  # the bits from which each shade begins
@@ -31,6 +32,13 @@ class Passage(NamedTuple):
     saving: float  # the bits that the first row needs fewer
 
 
+def is_exploration(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _MARK.encode() in file.read(1000)
+
+
 def exploration(words: Words, names: list[str], bits: list[Array], about: list[str]) -> str:
     """`about` is the title, and then paragraphs."""
     page = _Page(words, *bits)
@@ -41,7 +49,7 @@ def exploration(words: Words, names: list[str], bits: list[Array], about: list[s
     ]
     return filled(
         "explore.html",
-        mark=MARK,
+        mark=_MARK,
         about=list(map(printable, about)),
         sides=sides,
         shades=_SHADES,

@@ -2,7 +2,7 @@
 
 from lmduel._util.sizes import size_text
 from lmduel.harness.results import Comparison, Results, Row, is_higher_better
-from lmduel.reports.document import MEASURE_NAMES, figure_text
+from lmduel.reports.document import MEASURE_NAMES, figure_text, interval_text, percent
 from lmduel.reports.ranking import best_row, ranked
 
 
@@ -14,7 +14,7 @@ def verdict(results: Results) -> str:
     figure = figure_text(best.figure("test", measure), measure)
     result = f"{figure} bits per byte on test" if measure == "bpb" else f"a {name} of {figure}"
     if len(results.finished) == 1:
-        return f"{best.name} has {result}. It took {_cost(best)}."
+        return f"{best.name} has {result}.{_choice(results)} It took {_cost(best)}."
     opening = f"{best.name} is best on validation, and has {result}."
     if not (found := _with_nearest_rival(results, best)):
         return f"{opening} It took {_cost(best)}."
@@ -56,6 +56,20 @@ def _gain(one: Comparison) -> tuple[float, list[float]]:
 def _with_nearest_rival(results: Results, best: Row) -> Comparison | None:
     own = {one.baseline: one for one in results.comparisons if one.contender == best.name}
     return next((own[row.name] for row in ranked(results) if row.name in own), None)
+
+
+def _choice(results: Results) -> str:
+    """What a lone row's sweep chose, and the setting that comes nearest on test."""
+    chosen = [one.label for one in results.settings if one.is_chosen]
+    others = [one for one in results.settings if one.ratio and not one.is_too_large]
+    if len(chosen) != 1 or not others or results.task:
+        return ""
+    nearest = min(others, key=lambda one: one.ratio or 0)
+    interval = f" (95% interval {interval_text(nearest.interval)})" if nearest.interval else ""
+    return (
+        f" Of its {len(results.settings)} settings, {chosen[0]} is best on validation; on test "
+        f"the best other, {nearest.label}, is at {percent((nearest.ratio or 1) - 1)}{interval}."
+    )
 
 
 def _cost(row: Row) -> str:

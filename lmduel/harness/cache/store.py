@@ -81,6 +81,14 @@ class Store:
                 for path in (path for key in store.transient for path in store.files_of(key)):
                     path.unlink(missing_ok=True)
 
+    @staticmethod
+    def can_cache() -> bool:
+        try:
+            require_writable(Store.cache().folder)
+        except InputError:
+            return False
+        return True
+
     def path(self, key: str) -> Path:
         return self.folder / f"{key}.row"
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from lmduel.evaluation import Estimate
 from lmduel.harness.cache.store import SystemOutputs
-from lmduel.harness.evidence import Evidence, RunEvidence
 from lmduel.harness.nodes import Node
 from lmduel.harness.results import TASK_MEASURES, Comparison, Row, SeedResult, metric_name
+from lmduel.harness.run_scores import RowScores, RunScores
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.registry import system_class
 from lmduel.harness.specs.spec import Spec
@@ -31,7 +31,7 @@ class SystemRows:
     ) -> None:
         self.schedule, self.benchmark, self.reference = schedule, benchmark, reference
         self.measure = TASK_MEASURES[benchmark.task]
-        self.evidence: dict[str, Evidence] = {}  # of each finished row and setting
+        self.row_scores: dict[str, RowScores] = {}  # of each finished row and setting
         self._specs: dict[str, Spec] = {}
 
     def _failure(self, fits: Fits) -> str | None:
@@ -86,7 +86,7 @@ class SystemRows:
         margins = {name: one.margin for name, one in (metrics | breakdown).items()}
         row.margins = {name: margin for name, margin in margins.items() if margin is not None}
         tested = metrics[metric_name("test", measure)]
-        self.evidence[row.name] = Evidence(pseudo_values=tested.pseudo_values)
+        self.row_scores[row.name] = RowScores(pseudo_values=tested.pseudo_values)
         for (seed, cells), figures in zip(fits.items(), by_seed, strict=True):
             keys = {cell_name(cell): node.key for cell, node in cells.items()}
             own = _values(figures.metrics)
@@ -104,7 +104,7 @@ class SystemRows:
                 for name, deviation in zip(names, deviations, strict=True)
             )
 
-    def comparisons(self, rows: list[Row], evidence: RunEvidence) -> list[Comparison]:
+    def comparisons(self, rows: list[Row], scores: RunScores) -> list[Comparison]:
         """Each row against the task's usual one; rows that differ in one key; the two best."""
         named = {row.name: row for row in rows if not row.error}
         specs = {name: self._specs[name] for name in named}
@@ -129,7 +129,7 @@ class SystemRows:
         )
         if others and (best, others[0]) not in [pair[:2] for pair in pairs]:
             pairs.append((best, others[0], ("best row", "runner-up")))
-        return [evidence.compare(named[a], named[b], self.measure, roles) for a, b, roles in pairs]
+        return [scores.compare(named[a], named[b], self.measure, roles) for a, b, roles in pairs]
 
 
 def _keys(spec: Spec) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from lmduel.harness import workers
 from lmduel.harness.cache.fingerprint import digest
 from lmduel.harness.cache.store import Store, SystemOutputs
 from lmduel.harness.environment import require_device
-from lmduel.harness.evidence import RunEvidence
 from lmduel.harness.results import CorpusMetadata, Leak, Results, Row
 from lmduel.harness.run_metadata import run_metadata
+from lmduel.harness.run_scores import RunScores
 from lmduel.harness.schedule import Schedule
 from lmduel.harness.specs.spec import Spec, parse
 from lmduel.harness.specs.suite import Suite
@@ -42,7 +42,7 @@ class SystemRunner:
         self.corpus_name = self.benchmark.name
         self.models: set[str] = set()  # the keys of the rows' systems and their parts
         self.model_files: dict[Path, str] = {}
-        self.evidence = RunEvidence()
+        self.run_scores = RunScores()
         require_device(request.device)
         if any(row.max_size for row in request.suite.rows):
             raise InputError("max_size is for language models; leave it out")
@@ -95,8 +95,8 @@ class SystemRunner:
             _finish(schedule, fits)
         progress.report("comparing")
         rows = [self._row(name, own, maker) for name, own in fits.items()]
-        self.evidence.rows.update(
-            {row.name: maker.evidence[row.name] for row in rows if not row.error}
+        self.run_scores.rows.update(
+            {row.name: maker.row_scores[row.name] for row in rows if not row.error}
         )
         settings = [
             one
@@ -111,7 +111,7 @@ class SystemRunner:
             suite=request.suite,
             train_sample=0,
             rows=rows,
-            comparisons=maker.comparisons(rows, self.evidence),
+            comparisons=maker.comparisons(rows, self.run_scores),
             settings=settings,
         )
 

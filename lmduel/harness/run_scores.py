@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from lmduel._util.arrays import Array, Floats
+from lmduel._util.files import SCORES_FILE
 from lmduel._util.tensorfile import read_tensors, write_tensors
 from lmduel.errors import InputError
 from lmduel.evaluation import Estimate, block_means, margin_of_blocks
 from lmduel.harness.results import Comparison, Measure, Results, Row, is_higher_better
 
-EVIDENCE_FILE = "test.scores"
 _KIND = "test scores"
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RowScores:
     """Of one row. Of several seeds, the mean."""
 
     word_bits: Array | None = None  # the surprisal of each word
@@ -36,8 +36,8 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class RunEvidence:
-    rows: dict[str, Evidence] = field(default_factory=dict)
+class RunScores:
+    rows: dict[str, RowScores] = field(default_factory=dict)
     text_digest: str | None = None  # of the test text
 
     def write(self, folder: Path, results: Results) -> None:
@@ -48,26 +48,29 @@ class RunEvidence:
             if array is not None
         }
         metadata = {"run": _identity(results), "rows": list(self.rows), "text": self.text_digest}
-        write_tensors(folder / EVIDENCE_FILE, _KIND, arrays, metadata)
+        write_tensors(folder / SCORES_FILE, _KIND, arrays, metadata)
 
     @staticmethod
-    def read(folder: Path, results: Results) -> "RunEvidence":
-        path = folder / EVIDENCE_FILE
+    def read(folder: Path, results: Results) -> "RunScores":
+        path = folder / SCORES_FILE
         arrays, metadata = read_tensors(path, _KIND) if path.exists() else ({}, {})
         if metadata.get("run") != _identity(results):
             raise InputError(
-                f"{folder} does not hold this run's {EVIDENCE_FILE}; to make it, repeat the run"
+                f"{folder} does not hold this run's {SCORES_FILE}; to make it, repeat the run"
             )
         rows = {
-            name: Evidence(*(arrays.get(f"{number}/{one.name}") for one in fields(Evidence)))
+            name: RowScores(*(arrays.get(f"{number}/{one.name}") for one in fields(RowScores)))
             for number, name in enumerate(metadata["rows"])
         }
-        return RunEvidence(rows, metadata["text"])
+        return RunScores(rows, metadata["text"])
 
-    def of(self, row: Row) -> Evidence:
+    def of(self, row: Row) -> RowScores:
+        if row.error:
+            raise InputError(f"{row.name} failed, so the run has no scores of it")
         if row.name not in self.rows:
-            why = "failed" if row.error else "is a setting of a sweep"
-            raise InputError(f"{row.name} {why}, so the run has no scores of it")
+            raise InputError(
+                f"{row.name} is a setting of a sweep; see Sweeps in the report, or make it a row"
+            )
         return self.rows[row.name]
 
     def compare(
@@ -99,7 +102,7 @@ class RunEvidence:
 
 
 def interval_of_ratio(
-    ratio: float, measure: Measure, baseline: Evidence, contender: Evidence
+    ratio: float, measure: Measure, baseline: RowScores, contender: RowScores
 ) -> tuple[float, float] | None:
     theirs, ours = baseline.blocks(measure), contender.blocks(measure)
     if measure == "ppl":
@@ -110,13 +113,13 @@ def interval_of_ratio(
     return (ratio - margin, ratio + margin) if math.isfinite(margin) else None
 
 
-def margins(row: Row, evidence: Evidence, word_sizes: Array) -> dict[str, float]:
+def margins(row: Row, scores: RowScores, word_sizes: Array) -> dict[str, float]:
     """Half of the 95% interval of each of its test figures. `word_sizes` are in bytes."""
     assert row.test_ppl and row.test_bpb is not None
-    bits, sizes = evidence.blocks("bpb"), block_means(word_sizes)
+    bits, sizes = scores.blocks("bpb"), block_means(word_sizes)
     relative = margin_of_blocks(bits / bits.mean() - sizes / sizes.mean())
     with np.errstate(over="ignore"):
-        of_perplexity = row.test_ppl * float(np.sinh(margin_of_blocks(evidence.blocks("ppl"))))
+        of_perplexity = row.test_ppl * float(np.sinh(margin_of_blocks(scores.blocks("ppl"))))
     found = {"test_ppl": of_perplexity, "test_bpb": row.test_bpb * relative}
     return {name: margin for name, margin in found.items() if math.isfinite(margin)}
 
