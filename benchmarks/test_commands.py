@@ -143,6 +143,13 @@ OTHERS = {
     "run": (RUN, lambda: lmduel.run("text.txt", models=ROWS, cache=False)),
     "run again": (RUN, lambda: lmduel.run("text.txt", models=ROWS, out="run")),
     "report": (["report", "run"], lambda: lmduel.report("run")),
+    "report as LaTeX": (
+        ["report", "run", "--columns=valid,test", "--latex"],
+        lambda: lmduel.load_run("run").latex("valid,test"),
+    ),
+    "compare": (["compare", "run", "kn", "jm"], lambda: lmduel.load_run("run").compare("kn", "jm")),
+    "explore": (["explore", "run", "kn", "jm"], lambda: lmduel.load_run("run").explore("kn", "jm")),
+    "surprisals": (None, lambda: lmduel.load_run("run").surprisals()),
     "check": (["check", "run", "--against=run"], lambda: lmduel.check("run", "run")),
     "baseline": (
         ["baseline", "run", "--out=b.json", "--seeds=1"],

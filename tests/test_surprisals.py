@@ -74,7 +74,7 @@ def test_every_token_goes_to_its_own_word(tokens):
     for number, word in enumerate(words.spellings):
         own = names[owners == number].tolist()
         spelt = b"</s>" if own == ["</s>"] else b"".join(map(cut.tokenizer.bytes_of, own))
-        assert spelt.decode().strip() == word
+        assert b"".join(spelt.split()).decode() == word  # a piece may bring a space of its own
 
 
 def test_a_words_bits_are_those_of_its_tokens_and_it_knows_its_place():

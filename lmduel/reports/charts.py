@@ -124,6 +124,7 @@ def _label_axes(axes: "Axes", panel: Panel) -> None:
         axes.set_yticks(*zip(*ticks, strict=True))
         axes.set_ylim(len(ticks) - 0.4, -0.6)
         axes.margins(x=0.08)
+        axes.set_xlim(left=0)  # whatever a wide interval says
         return
     axes.grid(alpha=0.25)
     axes.ticklabel_format(useOffset=False)
