@@ -112,7 +112,7 @@ def test_a_mixture_that_only_overfits_is_not_chosen(corpus):
     assert mixture.valid_ppl_in_sample < plain.valid_ppl < mixture.valid_ppl
     assert mixture.valid_bpb_in_sample < plain.valid_bpb < mixture.valid_bpb
     assert plain.valid_ppl_in_sample is fixed.valid_ppl_in_sample is None
-    assert "Best on validation: kn." in str(run) and "cross-fitted" in str(run)
+    assert "kn is best on validation" in str(run) and "cross-fitted" in str(run)
     assert run.comparisons.contender.iloc[-1] == "kn"
 
 

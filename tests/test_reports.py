@@ -153,7 +153,7 @@ def test_any_two_rows_compare_as_the_report_would(cli, text_file):
 @pytest.mark.usefixtures("no_plots")
 def test_tables_have_the_columns_in_use_or_those_asked_for(cli, text_file):
     out = cli("run", text_file, "--model", "kn", "--model", "jm", "--out", "r").out
-    assert out.split("\n\n")[2].split()[:5] == ["model", "n", "train", "valid", "test"]
+    assert out.split("\n\n")[3].split()[:5] == ["model", "n", "train", "valid", "test"]
     table = cli("report", "r", "--columns", "test, valid", "--latex").out
     assert "model & test & valid \\\\" in table and "\\label{tab:main}" in table
     assert table.count("\\textbf") == 3 and table in Path("r/tables.tex").read_text("utf-8") + "\n"

@@ -36,9 +36,10 @@ def summary(results: Results, columns: Sequence[str] = ()) -> list[Section]:
 
 def _summary(results: Results) -> list[Section]:
     corpus = results.corpus
-    blocks: list[Block] = [*alerts(results), main_table(results)]
+    blocks: list[Block] = [*alerts(results), _facts(results), main_table(results)]
     blocks.append(how_to_read(results))
-    blocks.append(_facts(results) + _notes(results))
+    if notes := _notes(results):
+        blocks.append(notes)
     sections = [Section(title(results), blocks)]
     if results.comparisons:
         sections.append(_improvement(results.comparisons))

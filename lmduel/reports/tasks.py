@@ -56,8 +56,15 @@ def task_records(results: Results, rows: list[Row]) -> tuple[list[str], list[dic
 
 
 def task_summary(results: Results, notes: list[str]) -> list[Section]:
-    task, facts = str(results.task), [*_facts(results), *results.corpus.notes, *notes]
-    blocks: list[Block] = [*alerts(results), _main_table(results), _method(results), facts]
+    task, notes = str(results.task), [*results.corpus.notes, *notes]
+    blocks: list[Block] = [
+        *alerts(results),
+        _facts(results),
+        _main_table(results),
+        _method(results),
+    ]
+    if notes:
+        blocks.append(notes)
     sections = [Section(title(results), blocks)]
     if results.comparisons:
         sections.append(_gains(results))
